@@ -109,8 +109,11 @@ linters:
             - "!$test"
             - "!${base-path}/internal/source/drivers/**"
             - "!${base-path}/internal/source/cdc/**"
+            - "!${base-path}/internal/source/polled/**"
             - "!${base-path}/internal/source/enable/**"
           deny:
+            - pkg: github.com/lsnflow/lsnflow/internal/source/polled
+              desc: use the contracts of package source, and package drivers to open one
             - pkg: github.com/lsnflow/lsnflow/internal/source/cdc
               desc: use the contracts of package source, and package drivers to open one
             - pkg: github.com/lsnflow/lsnflow/internal/source/sqlserver

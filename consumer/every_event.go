@@ -2,11 +2,9 @@ package consumer
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -55,6 +53,5 @@ func (t *table) isDispensable(record *kgo.Record) bool {
 	}
 	keyID, _ := schema.SchemaID(record.Key) // zero without a frame
 	valueID, _ := schema.SchemaID(record.Value)
-	pinned := slices.ContainsFunc(t.Schemas, func(pin control.SchemaPin) bool { return pin.ID == valueID })
-	return keyID != t.KeySchemaID || record.Value != nil && !pinned
+	return keyID != t.KeySchemaID || record.Value != nil && !t.Pins(valueID)
 }

@@ -44,6 +44,14 @@ func (w *worker) checkTable(ctx context.Context, t *reconcile.Table) error {
 	if t.Source.Keyless() {
 		return nil
 	}
+	if t.Origin.Polled() {
+		// Polls and comparisons check the key from then on.
+		record.NamedKey = false
+		if t.Stored != nil && t.Remedy == source.NoRemedy {
+			return nil
+		}
+		return w.source.Database.CheckKey(ctx, t.Source)
+	}
 	if t.Source.HasUniqueKey() {
 		record.NamedKey = record.NamedKey || record.Break != nil && record.Break.Cause == source.LostKey
 		return nil

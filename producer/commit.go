@@ -89,9 +89,7 @@ func (p *publisher) commit(ctx context.Context) error {
 	p.checkpoint.CutsOffset = cut.Offset + 1
 	p.report(ctx)
 	for _, t := range p.unsaved {
-		t.unsaved = false
-		clear(t.written)
-		copy(t.committedEnd, t.record.End)
+		t.noteCommit()
 	}
 	p.unsaved = nil
 	p.mustCommit = false

@@ -67,8 +67,8 @@ func (l *loader) beginScanStep(ctx context.Context, t *table, limit int) {
 	if s.table != t {
 		return
 	}
-	l.begin(ctx, t, func(_ context.Context, db source.Database) (tableRead, error) {
-		chunk, err := s.read(db, limit)
+	l.begin(ctx, t, func(_ context.Context, from *source.Source) (tableRead, error) {
+		chunk, err := s.read(from.Database, limit)
 		return tableRead{rows: chunk.Rows, keys: len(chunk.Rows), bytes: chunk.Bytes, advance: func() { l.passScanned(s, chunk) }}, err
 	})
 }
@@ -107,7 +107,7 @@ func (l *loader) passScanned(s *scan, chunk source.Chunk) {
 		}
 		record.LoadStarted, record.LoadedRows = s.started, 0
 	}
-	l.passChunk(s.table, chunk)
+	l.passLoadedChunk(s.table, chunk)
 	if chunk.Last {
 		l.endScan()
 	}

@@ -24,12 +24,17 @@ const (
 	longestRest = 30 * time.Second
 )
 
-// loader reads the tables themselves, beside the stream: for loads, repairs and sweeps.
+// loader reads the tables themselves, beside the stream: for loads, repairs, sweeps, polls and comparisons. It
+// runs one read at a time, and publishes them in that order, so that no row lands after a later read of its key.
 type loader struct {
 	worker   *worker
 	out      *publisher
 	commands *commandQueue
 	capture  source.Capture
+	// began is when the session did.
+	began time.Time
+	// lead is the kind of step that went first in the last turn.
+	lead int
 
 	// ended holds the reads to publish in this turn. running is the one that is under way, or nil.
 	ended   []*pendingRead
@@ -45,18 +50,18 @@ func (l *loader) close() {
 	l.endScan()
 }
 
-// read does a turn's share of repairs and loads, small tables first, and reports whether it has any to publish. A read
+// read does a turn's share of repairs and other reads, and reports whether it has any to publish. A read
 // that is slow is left to a later turn.
 func (l *loader) read(ctx context.Context) (bool, error) {
 	began, throttle := time.Now(), l.worker.throttle
 	limit := throttle.Batch(l.worker.config.LoadChunkRows)
 	var (
-		waiting     []*table
+		waiting     []step
 		repairs     []*repairRequest
 		keys, bytes int
 	)
 	if l.running == nil && throttle.Ready() {
-		waiting, repairs = l.tablesToRead(began), l.commands.repairs
+		waiting, repairs = l.dueSteps(began), l.commands.repairs
 	}
 	// The oldest repair goes first. The others get what the loads leave, as a commit for each would take quadratic time.
 	for first := true; keys < limit && bytes < source.ChunkBytes && time.Since(began) < readTime; first = false {
@@ -69,7 +74,7 @@ func (l *loader) read(ctx context.Context) (bool, error) {
 			continue
 		}
 		if l.running == nil && len(waiting) > 0 {
-			if err := l.beginStep(ctx, waiting[0], limit); err != nil {
+			if err := waiting[0](ctx, limit); err != nil {
 				return false, err
 			}
 			waiting = waiting[1:]
@@ -99,51 +104,58 @@ func (l *loader) await(ctx context.Context, most time.Duration) error {
 	return l.running.await(ctx, most)
 }
 
-func (l *loader) tablesToRead(now time.Time) []*table {
-	var tables []*table
-	for _, t := range l.out.tables {
-		if (t.record.Phase == control.Loading || t.record.Phase == control.Sweeping) && t.mayBeRead(now) {
-			tables = append(tables, t)
-		}
+func (l *loader) beginLoadStep(ctx context.Context, t *table, limit int) error {
+	switch {
+	case t.source.Keyless():
+		l.beginScanStep(ctx, t, limit)
+	case t.record.Phase == control.Sweeping:
+		l.beginSweep(ctx, t, limit)
+	default:
+		return l.beginChunk(ctx, t, limit, false)
 	}
-	slices.SortStableFunc(tables, func(a, b *table) int { return cmp.Compare(a.record.EstimatedRows, b.record.EstimatedRows) })
-	return tables
+	return nil
 }
 
-func (l *loader) beginStep(ctx context.Context, t *table, limit int) error {
-	if t.source.Keyless() {
-		l.beginScanStep(ctx, t, limit)
-		return nil
-	}
-	if t.record.Phase == control.Sweeping {
-		return l.beginSweep(ctx, t, limit)
-	}
-	from, err := t.record.Bookmark(t.source.Table)
+// beginChunk reads the rows that follow a table's bookmark, for its load or for its comparison.
+func (l *loader) beginChunk(ctx context.Context, t *table, limit int, compared bool) error {
+	after, err := t.record.Bookmark(t.source.Table)
 	if err != nil {
 		return err
 	}
 	t.chunkRows = min(limit, cmp.Or(t.chunkRows, firstChunkRows))
-	rows := t.chunkRows
-	l.begin(ctx, t, func(ctx context.Context, db source.Database) (tableRead, error) {
-		chunk, err := db.Chunk(ctx, t.source, from, rows)
-		return tableRead{rows: chunk.Rows, keys: len(chunk.Rows), bytes: chunk.Bytes, advance: func() { l.passChunk(t, chunk) }}, err
+	rows, pass := t.chunkRows, l.passLoadedChunk
+	if compared {
+		pass = l.passComparedChunk
+	}
+	l.begin(ctx, t, func(ctx context.Context, from *source.Source) (tableRead, error) {
+		chunk, err := from.Database.Chunk(ctx, t.source, after, rows)
+		return tableRead{rows: chunk.Rows, keys: len(chunk.Rows), bytes: chunk.Bytes, net: compared, advance: func() {
+			t.chunkRows = chunk.NextLimit(t.chunkRows)
+			pass(t, chunk)
+		}}, err
 	})
 	return nil
 }
 
-func (l *loader) passChunk(t *table, chunk source.Chunk) {
+func (l *loader) passLoadedChunk(t *table, chunk source.Chunk) {
 	record := t.record
-	t.chunkRows = chunk.NextLimit(t.chunkRows)
 	if chunk.Restarted {
 		l.worker.log.Info("loading from the first row again, as the order of the table's index or partitions is not the one so far", "table", record.Name)
 		record.LoadedRows = 0
 	}
 	record.LoadedRows += int64(len(chunk.Rows))
 	record.SetBookmark(t.source.Table, chunk.Next)
-	if chunk.Last && record.Sweep != nil {
+	if !chunk.Last {
+		return
+	}
+	record.Phase = control.Fencing
+	if record.Sweep != nil {
 		record.Phase = control.Sweeping
-	} else if chunk.Last {
-		record.Phase = control.Fencing
+	}
+	if p := t.polls; p != nil {
+		p.polled = false
+		// Only a load that began in this session has seen all that a comparison would, and only with a sweep or on a new topic.
+		p.compared = !record.LoadStarted.Before(l.began) && (record.Sweep != nil || slices.Equal(record.LoadBegin, record.Begin))
 	}
 }
 
@@ -180,9 +192,13 @@ func (l *loader) publish(ctx context.Context) error {
 		if r.took > slowRead && !t.source.Keyless() {
 			l.backOff(r, asked)
 		}
-		l.out.save(t)
+		publish := l.out.publishNet
+		if !r.read.net {
+			publish = l.out.publishRead
+			l.out.save(t)
+		}
 		l.out.overtaken += int64(r.dropOvertaken())
-		if err := l.out.publishRead(ctx, t, r.read, r.began); err != nil {
+		if err := publish(ctx, t, r.read, r.began); err != nil {
 			return err
 		}
 	}
@@ -221,16 +237,23 @@ func (l *loader) passBarriers(ctx context.Context) error {
 			t.barrier = nil
 			continue
 		}
-		passed, err := round.Passed(ctx, &t.barrier)
+		passed, err := t.hasPassedLoad(ctx, &round)
 		if err != nil {
 			return err
 		}
 		if passed {
 			l.worker.log.Info("table is current", "table", t.record.Name, "loaded_rows", t.record.LoadedRows, "lsn", l.out.checkpoint.LSN)
-			t.record.Phase = control.Streaming
+			t.record.Phase = t.record.CurrentPhase()
 			t.record.ReadsFrom = nil
 			l.out.save(t)
 		}
 	}
 	return nil
+}
+
+func (t *table) hasPassedLoad(ctx context.Context, round *source.Round) (bool, error) {
+	if t.polls != nil {
+		return t.isCurrent(), nil
+	}
+	return round.Passed(ctx, &t.barrier)
 }

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/lsnflow/lsnflow/internal/config/defaults"
 	"github.com/lsnflow/lsnflow/internal/control"
@@ -54,7 +56,10 @@ type worker struct {
 	rules     *rules.Set
 	startFrom *source.Point
 
-	source      *source.Source
+	// source is connected as the present session reads it, and readsLog tells other goroutines whether that includes the log.
+	connected, source *source.Source
+	readsLog          atomic.Bool
+
 	tableReader *tableReader
 	cluster     *kafka.Cluster
 	warned      map[string]bool
@@ -100,16 +105,19 @@ func newWorker(config Config) (*worker, error) {
 }
 
 func (w *worker) run(ctx context.Context) (err error) {
-	if w.source, err = drivers.Open(ctx, w.config.SourceURL, drivers.Options{CaptureWaits: w.log}); err != nil {
+	if w.connected, err = drivers.Connect(ctx, w.config.SourceURL, drivers.Options{CaptureWaits: w.log}); err != nil {
 		return err
 	}
-	defer w.source.Database.Close()
+	defer w.connected.Database.Close()
 	w.tableReader = newTableReader(ctx, w.config)
 	defer w.tableReader.close()
 	if w.cluster, err = kafka.Connect(ctx, w.config.Kafka); err != nil {
 		return err
 	}
 	defer w.cluster.Close()
+	if err := w.checkReady(ctx); err != nil {
+		return err
+	}
 	if _, err := w.pipeline.EnsureTopics(ctx, w.cluster); err != nil {
 		return err
 	}
@@ -118,7 +126,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer election.Leave()
-	defer watchSource(ctx, w.source.Monitor, w.log)()
+	defer watchSource(ctx, w.connected.Monitor, w.readsLog.Load, w.log)()
 
 	mayStandBy := w.mayStandBy
 	if w.config.Once {
@@ -134,9 +142,32 @@ func (w *worker) run(ctx context.Context) (err error) {
 			s := &session{worker: w, topics: topics, progressed: progressed}
 			stop := w.escalateMisfit(s.run(ctx))
 			// A failure here is retried: the next session meets the same stop.
-			return cmp.Or(w.publishDoubts(ctx, topics, stop), stop)
+			return cmp.Or(w.publishDoubts(ctx, topics, stop), s.leaveGapToStart(stop))
 		})
 	})
+}
+
+// checkReady refuses a database without the log that the pipeline needs, before anything is created in Kafka.
+func (w *worker) checkReady(ctx context.Context) error {
+	if w.connected.Unready == nil {
+		w.readsLog.Store(!w.rules.HasPolledTables())
+		return nil
+	}
+	state, err := w.pipeline.ReadSettledState(ctx, w.cluster)
+	if err != nil {
+		return err
+	}
+	return w.chooseSource(ctx, state)
+}
+
+// leaveGapToStart has a gap that a poll has found dealt with as any other, by the next session's start.
+func (s *session) leaveGapToStart(stop error) error {
+	if problem, ok := errors.AsType[*fault.Problem](stop); ok && s.loader != nil {
+		if cause, lost := source.LostPollsCause(problem.Doubt); lost {
+			return fmt.Errorf("%s: %s: %w", problem.Table, cause, retry.ErrStartOver)
+		}
+	}
+	return stop
 }
 
 // escalateMisfit stops at a value that does not fit its column even by a catalog that was just read again.

@@ -50,7 +50,6 @@ func (w *worker) newPublisher(ctx context.Context) (*publisher, error) {
 
 func (p *publisher) prepare(t *table) (err error) {
 	t.written = make([]int64, t.record.Topic.Partitions)
-	t.committedEnd = slices.Clone(t.record.End)
 	// Java's partitioner, over the pinned count: partitions added later must not move any key.
 	t.partitioner = kgo.StickyKeyPartitioner(nil).ForTopic(t.record.Topic.Name)
 	t.acknowledged = func(r *kgo.Record, err error) {
@@ -66,17 +65,21 @@ func (p *publisher) prepare(t *table) (err error) {
 	return err
 }
 
-// publish adds an event to the open transaction, with its tombstone if it is a delete. It redacts the event's rows in
-// place, so that no way to Kafka can miss that.
+// publish redacts an event's rows in place, and sends it.
 func (p *publisher) publish(ctx context.Context, t *table, event *schema.Event) error {
+	if view := t.source.View; view != nil {
+		view.Redact(event.Before)
+		view.Redact(event.After)
+	}
+	return p.send(ctx, t, event)
+}
+
+// send adds a redacted event to the open transaction, with its tombstone if it is a delete.
+func (p *publisher) send(ctx context.Context, t *table, event *schema.Event) error {
 	if t.encoder == nil {
 		if err := p.prepare(t); err != nil {
 			return err
 		}
-	}
-	if view := t.source.View; view != nil {
-		view.Redact(event.Before)
-		view.Redact(event.After)
 	}
 	p.save(t)
 	for _, read := range t.reads {
@@ -103,13 +106,16 @@ func (p *publisher) publish(ctx context.Context, t *table, event *schema.Event) 
 	if len(t.record.Parked) > 0 {
 		t.unpark(t.keyOf(event.Row()))
 	}
+	if err := t.remember(event); err != nil {
+		return err
+	}
 
 	record := p.records.next()
 	*record = kgo.Record{Topic: t.record.Topic.Name, Key: key, Value: value, Timestamp: event.PublishTime}
 	record.Partition = int32(t.partitioner.Partition(record, int(t.record.Topic.Partitions)))
 	if !event.ChangeLSN.IsZero() {
 		record.Headers = t.record.ReadsHeaders(record.Partition)
-	} else if t.record.ReadsFrom == nil {
+	} else if t.record.ReadsFrom == nil && t.polls == nil {
 		t.record.ReadsFrom = slices.Clone(t.committedEnd)
 	}
 	t.written[record.Partition]++

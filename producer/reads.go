@@ -23,6 +23,12 @@ var errOvertaken = errors.New("too many of the table's rows changed during the r
 // tableRead is what was read from a table itself: rows, and keys that have none.
 type tableRead struct {
 	rows, absent []schema.Row
+	// respelt holds the keys that a lookup found in place of those that it asked for.
+	respelt []schema.Row
+	// net is true if only what differs from the topic is to be published, as changes. inserted then holds, by identity,
+	// the keys that are known to be new.
+	net      bool
+	inserted map[string]bool
 	// keys and bytes are what the read counts for in a turn's share.
 	keys, bytes int
 	// advance moves the session past the read.
@@ -30,7 +36,7 @@ type tableRead struct {
 }
 
 // readJob runs outside the session's goroutine, so only its result's advance may touch the session.
-type readJob func(context.Context, source.Database) (tableRead, error)
+type readJob func(context.Context, *source.Source) (tableRead, error)
 
 // pendingRead is a read that has begun. read, err and took are set once done is closed.
 type pendingRead struct {
@@ -81,9 +87,9 @@ func (r *pendingRead) endsSoon(ctx context.Context) bool {
 	}
 }
 
-// overtake notes an event of the table that is published ahead of the read.
+// overtake notes an event of the table that is published ahead of the read. A polled table's events come from earlier reads.
 func (r *pendingRead) overtake(event *schema.Event) {
-	if r.isAbandoned() || r.table.source.Keyless() {
+	if r.isAbandoned() || r.table.source.Keyless() || r.table.polls != nil {
 		return
 	}
 	id := r.table.keyOf(event.Row()).Identity()

@@ -20,15 +20,15 @@ func (l *loader) beginRepair(ctx context.Context, request *repairRequest) bool {
 		return true
 	}
 	t := l.out.tables[at]
-	if !t.mayBeRead(time.Now()) {
+	if !t.mayBeRead(time.Now()) || !t.mayPublish() {
 		return false
 	}
 	keys := request.rest
 	if keys == nil {
 		keys = l.parseKeys(t, request.Keys)
 	}
-	l.begin(ctx, t, func(ctx context.Context, db source.Database) (tableRead, error) {
-		read, rest, err := lookUp(ctx, db, t.source, keys)
+	l.begin(ctx, t, func(ctx context.Context, from *source.Source) (tableRead, error) {
+		read, rest, err := lookUp(ctx, from.Database, t.source, keys)
 		read.advance = func() {
 			l.out.readAhead(t)
 			l.passRepair(request, rest)
@@ -73,7 +73,11 @@ func lookUp(ctx context.Context, db source.Database, table *source.Table, keys [
 		return repeated
 	})
 	err = db.Lookup(ctx, table, keys, func(row schema.Row) error {
-		if id := identity(table.KeyOf(row)); wanted[id] && table.View.Admits(row) {
+		key := table.KeyOf(row)
+		id := identity(key)
+		if missing, asked := wanted[id]; !asked {
+			read.respelt = append(read.respelt, key)
+		} else if missing && table.View.Admits(row) {
 			wanted[id] = false
 			read.rows = append(read.rows, row)
 			read.bytes += source.RowBytes(row)

@@ -195,7 +195,7 @@ func (s *session) confirm(ctx context.Context) error {
 
 // reached commits and reports true once nothing that came before the goal is left to publish. The goal may be nil.
 func (s *session) reached(ctx context.Context, goal *source.Barrier) (bool, error) {
-	if goal == nil || s.commands.hasRepairs() || slices.ContainsFunc(s.out.tables, func(t *table) bool { return t.record.IsLoading() }) {
+	if goal == nil || s.commands.hasRepairs() || slices.ContainsFunc(s.out.tables, func(t *table) bool { return t.record.IsLoading() || t.owesReads() }) {
 		return false, nil
 	}
 	passed, err := goal.Passed(ctx)

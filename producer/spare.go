@@ -18,6 +18,9 @@ func (w *worker) mayStandBy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := w.chooseSource(ctx, state); err != nil {
+		return err
+	}
 	if err := w.pipeline.CheckDatabase(state.Checkpoint, w.source.Database.Name()); err != nil {
 		return err
 	}

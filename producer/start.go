@@ -20,12 +20,15 @@ import (
 // start fences every earlier producer, and only then reads the state that the last of them left. It finds every problem
 // before it creates anything, and ends with a commit of all that it has decided.
 func (s *session) start(ctx context.Context) (err error) {
-	w := s.worker
+	w, began := s.worker, time.Now()
 	if s.out, err = w.newPublisher(ctx); err != nil {
 		return err
 	}
 	state, err := w.pipeline.ReadState(ctx, w.cluster)
 	if err != nil {
+		return err
+	}
+	if err := w.chooseSource(ctx, state); err != nil {
 		return err
 	}
 	in := reconcile.Input{
@@ -52,6 +55,8 @@ func (s *session) start(ctx context.Context) (err error) {
 	if err := s.follow(ctx, in, plan); err != nil {
 		return err
 	}
+	s.loader = &loader{worker: w, out: s.out, commands: s.commands, capture: s.capture, began: began}
+	s.checker = &checker{worker: w, out: s.out, capture: s.capture}
 	for _, record := range in.Guard.Records(w.pipeline) {
 		if err := s.out.tx.produce(ctx, record, s.out.tx.record); err != nil {
 			return err
@@ -64,6 +69,17 @@ func (s *session) start(ctx context.Context) (err error) {
 	}
 	w.log.Info("publishing", "tables", len(s.out.tables), "lsn", s.out.checkpoint.LSN, "cut", s.out.checkpoint.Cut)
 	return nil
+}
+
+// chooseSource settles which tables are polled, and whether any needs the log.
+func (w *worker) chooseSource(ctx context.Context, state *control.State) error {
+	chosen, err := w.connected.Choosing(ctx, reconcile.Captures(state, w.rules))
+	if err != nil {
+		return err
+	}
+	w.source = chosen
+	w.readsLog.Store(!chosen.Unlogged)
+	return chosen.Unready
 }
 
 // placeCheckpoint takes the stored checkpoint, or makes one: for a first run, or in a new epoch.
@@ -112,6 +128,15 @@ func (w *worker) findEpoch(ctx context.Context, in *reconcile.Input) error {
 		return err
 	}
 	at.Lineage = cmp.Or(lineage, at.Lineage)
+	at.Unlogged = w.source.Unlogged
+	if at.Unlogged {
+		at.Window = nil
+	} else if state.Unlogged {
+		// No table needs the changes since the log was last read.
+		if at.Progress, err = w.source.Method.Begin(ctx, nil); err != nil {
+			return err
+		}
+	}
 	var from *source.Point
 	switch {
 	case at.Cut == 0:
@@ -210,9 +235,6 @@ func (s *session) follow(ctx context.Context, in reconcile.Input, plan *reconcil
 	if s.capture, err = w.source.Method.Open(ctx, in.Catalog, plan.At, streams, options); err != nil {
 		return err
 	}
-	s.loader = &loader{worker: w, out: out, commands: s.commands, capture: s.capture}
-	s.checker = &checker{worker: w, out: out, capture: s.capture}
-
 	for i, t := range slices.Concat(plan.Tables, plan.Others) {
 		w.logDecision(t, plan)
 		if t.Record.Redefines(t.Stored) {

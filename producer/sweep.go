@@ -4,69 +4,110 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
+// topicStepRecords bounds the records that one step reads of a table's topic, so that other tables get their turns.
+const topicStepRecords = 100_000
+
 // beginSweep looks, among the next keys that the topic held when the load began, for those that the table or its filter has lost.
-func (l *loader) beginSweep(ctx context.Context, t *table, limit int) error {
-	partition := 0
-	for partition < len(t.record.Sweep) && t.record.Sweep[partition] >= t.record.LoadBegin[partition] {
-		partition++
-	}
-	if partition == len(t.record.Sweep) {
-		t.record.Phase = control.Fencing
-		t.record.Sweep = nil
+func (l *loader) beginSweep(ctx context.Context, t *table, limit int) {
+	record := t.record
+	partition := nextPartition(record.Sweep, record.LoadBegin)
+	if partition < 0 {
+		record.Phase = control.Fencing
+		record.Sweep = nil
 		l.out.save(t)
-		return nil
+		return
 	}
 	t.chunkRows = min(limit, cmp.Or(t.chunkRows, limit))
-	keys, next, err := l.topicKeys(ctx, t, partition, t.chunkRows)
-	if err != nil {
-		return err
-	}
-	l.begin(ctx, t, func(ctx context.Context, db source.Database) (tableRead, error) {
-		sweep := tableRead{keys: len(keys), advance: func() {
-			t.record.Sweep[partition] = next
-			t.chunkRows *= 2
-		}}
-		for len(keys) > 0 {
-			piece, rest, err := lookUp(ctx, db, t.source.KeysAndFilter(), keys)
-			if err != nil {
-				return sweep, err
-			}
-			sweep.absent, keys = piece.absent, rest
+	piece, count := topicPiece{record.Topic.Name, int32(partition), record.Sweep[partition], record.LoadBegin[partition]}, t.chunkRows
+	l.begin(ctx, t, func(ctx context.Context, from *source.Source) (tableRead, error) {
+		keys, next, err := l.topicKeys(ctx, t, piece, count, func([]byte) bool { return true })
+		if err != nil {
+			return tableRead{}, err
 		}
-		return sweep, nil
+		absent, err := findAbsent(ctx, from.Database, t.source, keys)
+		return tableRead{absent: absent, keys: len(keys), advance: func() {
+			record.Sweep[partition] = next
+			t.chunkRows *= 2
+		}}, err
 	})
-	return nil
 }
 
-// topicKeys reads up to limit records, and returns the keys that they leave alive, and the offset after them.
-func (l *loader) topicKeys(ctx context.Context, t *table, partition, limit int) (keys []schema.Row, next int64, err error) {
+// nextPartition returns the first one that has not been read to its end, or -1.
+func nextPartition(next, end []int64) int {
+	for partition := range next {
+		if next[partition] < end[partition] {
+			return partition
+		}
+	}
+	return -1
+}
+
+// findAbsent returns those of some keys that the table or its filter does not have.
+func findAbsent(ctx context.Context, db source.Database, table *source.Table, keys []schema.Row) (absent []schema.Row, err error) {
+	for len(keys) > 0 {
+		var piece tableRead
+		if piece, keys, err = lookUp(ctx, db, table.KeysAndFilter(), keys); err != nil {
+			return nil, err
+		}
+		absent = piece.absent
+	}
+	return absent, nil
+}
+
+// topicPiece is a partition's records from one offset up to another.
+type topicPiece struct {
+	topic     string
+	partition int32
+	from, end int64
+}
+
+// readTopic gives handle a step's worth of records, or fewer if it reports false, and returns the offset after them.
+func (w *worker) readTopic(ctx context.Context, piece topicPiece, handle func(*kgo.Record) (goOn bool, err error)) (next int64, err error) {
+	tail, err := w.cluster.Tail(ctx, piece.topic, piece.partition, piece.from)
+	if err != nil {
+		return 0, err
+	}
+	defer tail.Close()
+	count := 0
+	for record, err := range tail.Records(ctx, piece.end) {
+		if err != nil {
+			return 0, err
+		}
+		goOn, err := handle(record)
+		if err != nil {
+			return 0, err
+		}
+		if count++; !goOn || count == topicStepRecords {
+			break
+		}
+	}
+	return tail.Next, nil
+}
+
+// topicKeys reads up to limit records whose keys are wanted, and returns the keys that they leave alive, and the offset
+// after them.
+func (l *loader) topicKeys(ctx context.Context, t *table, piece topicPiece, limit int, wanted func(key []byte) bool) (keys []schema.Row, next int64, err error) {
 	decoder, err := t.record.Decoder(ctx, l.worker.cluster.Registry)
 	if err != nil {
 		return nil, 0, err
 	}
-	tail, err := l.worker.cluster.Tail(ctx, t.record.Topic.Name, int32(partition), t.record.Sweep[partition])
-	if err != nil {
-		return nil, 0, err
-	}
-	defer tail.Close()
 	var order []string
 	alive := map[string]bool{}
-	for record, err := range tail.Records(ctx, t.record.LoadBegin[partition]) {
-		if err != nil {
-			return nil, 0, err
+	next, err = l.worker.readTopic(ctx, piece, func(record *kgo.Record) (bool, error) {
+		if wanted(record.Key) {
+			framed := string(record.Key)
+			order = append(order, framed)
+			alive[framed] = record.Value != nil
 		}
-		framed := string(record.Key)
-		order = append(order, framed)
-		alive[framed] = record.Value != nil
-		if len(order) == limit {
-			break
-		}
-	}
+		return len(order) < limit, nil
+	})
 	for _, framed := range order {
 		// A key that is not the table's cannot be at any destination, so there is nothing to delete.
 		if id, err := schema.SchemaID([]byte(framed)); alive[framed] && err == nil && id == t.record.KeySchemaID {
@@ -76,5 +117,5 @@ func (l *loader) topicKeys(ctx context.Context, t *table, partition, limit int) 
 		}
 		delete(alive, framed)
 	}
-	return keys, tail.Next, nil
+	return keys, next, err
 }

@@ -21,6 +21,8 @@ type table struct {
 	layout  schema.Layout
 	// foundEnd holds the partitions' ends as the session found them, aborted records included.
 	foundEnd []int64
+	// committedEnd is record.End as of the last commit. The brokers' answers move that one at any time.
+	committedEnd []int64
 
 	// These are made for the first event, as most tables of a large database stay idle.
 	encoder      *schema.Encoder
@@ -28,8 +30,10 @@ type table struct {
 	acknowledged func(*kgo.Record, error)
 	// written counts the open transaction's records in each partition.
 	written []int64
-	// committedEnd is record.End as of the last commit. The brokers' answers move that one at any time.
-	committedEnd []int64
+
+	// polls is nil for a table that is read from the log. committedWatermark is a polled table's as of the last commit.
+	polls              *polls
+	committedWatermark source.Watermark
 
 	// reads holds those of the table itself that have begun, and are not yet published.
 	reads     []*pendingRead
@@ -54,6 +58,9 @@ func (t *table) mayBeRead(now time.Time) bool {
 	return now.After(t.blockedUntil) && now.After(t.restsUntil)
 }
 
+// mayPublish is false until a polled table's hashes equal its topic.
+func (t *table) mayPublish() bool { return t.polls == nil || t.polls.recalled == nil }
+
 func (t *table) keyOf(row schema.Row) control.Key {
 	return control.NewKey(t.source.Table, t.source.KeyOf(row))
 }
@@ -64,4 +71,23 @@ func (t *table) describe(event *schema.Event) string {
 
 func (t *table) unpark(key control.Key) {
 	t.record.Parked = slices.DeleteFunc(t.record.Parked, func(parked control.Key) bool { return slices.Equal(parked, key) })
+}
+
+func (t *table) isParked(row schema.Row) bool {
+	if len(t.record.Parked) == 0 {
+		return false
+	}
+	key := t.keyOf(row)
+	return slices.ContainsFunc(t.record.Parked, func(parked control.Key) bool { return slices.Equal(parked, key) })
+}
+
+// noteCommit takes the record as stored.
+func (t *table) noteCommit() {
+	t.unsaved = false
+	clear(t.written)
+	copy(t.committedEnd, t.record.End)
+	if t.polls != nil {
+		t.polls.savedAt = time.Now()
+		t.committedWatermark = t.record.Polling.Watermark
+	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/stall"
 )
 
-// tableReader has the connections for loads, repairs and sweeps. They have their own watch for stalls: a slow read
+// tableReader has the connections for the loader's reads. They have their own watch for stalls: a slow read
 // does not make the worker count as stuck, and the stream's progress does not take back the longer limit that it needs.
 type tableReader struct {
 	url       string
@@ -17,8 +17,8 @@ type tableReader struct {
 	stopWatch func()
 
 	mu sync.Mutex
-	// db is nil until the first read.
-	db     source.Database
+	// source is nil until the first read.
+	source *source.Source
 	closed bool
 }
 
@@ -29,31 +29,27 @@ func newTableReader(ctx context.Context, config Config) *tableReader {
 
 func (r *tableReader) run(ctx context.Context, job readJob) (tableRead, error) {
 	ctx = stall.With(ctx, r.watch)
-	db, err := r.open(ctx)
+	from, err := r.open(ctx)
 	if err != nil {
 		return tableRead{}, err
 	}
-	read, err := job(ctx, db)
+	read, err := job(ctx, from)
 	if err == nil {
 		r.watch.Progressed()
 	}
 	return read, err
 }
 
-func (r *tableReader) open(ctx context.Context) (source.Database, error) {
+func (r *tableReader) open(ctx context.Context) (_ *source.Source, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return nil, context.Canceled
 	}
-	if r.db != nil {
-		return r.db, nil
+	if r.source == nil {
+		r.source, err = drivers.Connect(ctx, r.url, drivers.Options{})
 	}
-	opened, err := drivers.Open(ctx, r.url, drivers.Options{})
-	if err == nil {
-		r.db = opened.Database
-	}
-	return r.db, err
+	return r.source, err
 }
 
 func (r *tableReader) close() {
@@ -61,7 +57,7 @@ func (r *tableReader) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	if r.db != nil {
-		r.db.Close()
+	if r.source != nil {
+		r.source.Database.Close()
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/reconcile"
+	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -75,7 +76,11 @@ func (e *eventTopics) prepare(ctx context.Context, tx *transaction) ([]*table, e
 		t.Source.OnlyValidText = w.config.SchemaMode == schema.Debezium
 		tx.allowEvents(name, t.Source.RowLimit, policies[name].MaxMessageBytes)
 		refusals = append(refusals, w.pipeline.CheckTopic(record.Topic, policies[name]))
-		published := &table{record: record, source: t.Source, layout: w.layout(t), foundEnd: e.ends[name], keysMayOverlap: t.Source.KeysMayOverlap()}
+		refusals = append(refusals, checkKeepsRows(t.Source, name, policies[name]))
+		published := &table{
+			record: record, source: t.Source, layout: w.layout(t), keysMayOverlap: t.Source.KeysMayOverlap(),
+			foundEnd: e.ends[name], committedEnd: slices.Clone(record.End),
+		}
 		if record.Phase != control.Loading {
 			published.checkedLoad = record.LoadStarted
 		}
@@ -88,7 +93,24 @@ func (e *eventTopics) prepare(ctx context.Context, tx *transaction) ([]*table, e
 		return nil, err
 	}
 	e.plan.Schedule(starts, time.Now())
+	for _, t := range tables {
+		if t.record.Polling == nil {
+			continue
+		}
+		if err := t.beginPolls(starts[t.record.Topic.Name], w.config.Once); err != nil {
+			return nil, err
+		}
+	}
 	return tables, nil
+}
+
+// checkKeepsRows refuses a topic that forgets unchanged rows, if a table's hashes come from it.
+func checkKeepsRows(t *source.Table, topic string, policy kafka.Policy) error {
+	if !t.KeepsHashes() || !policy.Deletes || policy.Retention < 0 {
+		return nil
+	}
+	return fault.New(fault.Topic, "topic %s deletes old records, so a comparison of %s would miss the deletes of their rows", topic, t.Name).
+		Fix("set cleanup.policy=compact on it")
 }
 
 func (e *eventTopics) create(ctx context.Context) error {

@@ -21,6 +21,7 @@ const (
 // It leaves the logging of a source that does not answer to them.
 type watcher struct {
 	monitor  source.Monitor
+	readsLog func() bool
 	log      *slog.Logger
 	recorder *telemetry.Recorder
 
@@ -30,9 +31,9 @@ type watcher struct {
 }
 
 // watchSource logs a capture job that is stopped or held back, and records the source's metrics, until stop is called.
-func watchSource(ctx context.Context, monitor source.Monitor, log *slog.Logger) (stop func()) {
+func watchSource(ctx context.Context, monitor source.Monitor, readsLog func() bool, log *slog.Logger) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	w := &watcher{monitor: monitor, log: log, recorder: telemetry.From(ctx)}
+	w := &watcher{monitor: monitor, readsLog: readsLog, log: log, recorder: telemetry.From(ctx)}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -50,6 +51,11 @@ func watchSource(ctx context.Context, monitor source.Monitor, log *slog.Logger) 
 }
 
 func (w *watcher) look(ctx context.Context) {
+	if !w.readsLog() {
+		w.recorder.SetCapture(telemetry.CaptureUnknown)
+		w.recorder.SetBacklog(nil)
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
 	w.recorder.SetCapture(w.capture(ctx))

@@ -60,6 +60,15 @@ func (e *Encoder) appendKey(dst []byte, row Row) (_ []byte, err error) {
 	return dst, nil
 }
 
+// AppendRow appends row as an event's after image has it. Two rows give the same bytes only if their events would.
+func (e *Encoder) AppendRow(dst []byte, row Row) ([]byte, error) {
+	out, err := e.appendImage(dst, row, inAfter)
+	if err != nil {
+		return dst, fmt.Errorf("encode a row of table %s: %w", e.plan.table.Name, err)
+	}
+	return out, nil
+}
+
 // AppendValue appends the record value of event.
 func (e *Encoder) AppendValue(dst []byte, event *Event) ([]byte, error) {
 	out, err := e.appendValue(dst, event)

@@ -26,6 +26,8 @@ type Cut struct {
 	// Loading and Parked list the tables that do not equal the source at LSN.
 	Loading []schema.TableName `json:"loading,omitempty"`
 	Parked  []schema.TableName `json:"parked,omitempty"`
+	// Polled lists the other tables that LSN says nothing about, as they are not read from the log.
+	Polled []schema.TableName `json:"polled,omitempty"`
 	// Offsets lists the partitions that this commit wrote to.
 	Offsets []PartitionEnd `json:"offsets,omitempty"`
 	// Filters lists the tables that publish only some of their rows.
@@ -61,6 +63,8 @@ func (t *Table) EveryRowFrom() []int64 {
 	return t.LoadBegin
 }
 
+func (c Cut) holdsPolling() bool { return len(c.Polled) > 0 }
+
 func (c Cut) valid() bool {
 	return c.Epoch > 0 && c.Number > 0 &&
 		!slices.ContainsFunc(c.Offsets, func(end PartitionEnd) bool { return end.Partition < 0 || end.Next < 0 })
@@ -75,10 +79,13 @@ func (c Checkpoint) AsCut(tables ...*Table) Cut {
 	return cut
 }
 
-// NoteExceptions lists a table as loading or parked, if it is.
+// NoteExceptions lists a table as loading, polled or parked, if it is.
 func (c *Cut) NoteExceptions(t *Table) {
 	if t.IsLoading() {
 		c.Loading = append(c.Loading, t.Name)
+	}
+	if t.Phase == Polled {
+		c.Polled = append(c.Polled, t.Name)
 	}
 	if len(t.Parked) > 0 {
 		c.Parked = append(c.Parked, t.Name)

@@ -14,12 +14,17 @@ import (
 const (
 	firstVersion = 1
 	// ruleVersion is for a record that holds a redaction, a row filter or a table without a key.
-	ruleVersion   = 2
-	latestVersion = ruleVersion
+	ruleVersion = 2
+	// pollingVersion is for one that knows of a polled table.
+	pollingVersion = 3
+	latestVersion  = pollingVersion
 )
 
 // ruleHolder is a record that can need ruleVersion.
 type ruleHolder interface{ holdsRule() bool }
+
+// pollingHolder is a record that can need pollingVersion.
+type pollingHolder interface{ holdsPolling() bool }
 
 var (
 	errNewerFormat = errors.New("a newer lsnflow wrote it")
@@ -36,6 +41,9 @@ func encode[T any](record T) []byte {
 	version := firstVersion
 	if holder, ok := any(record).(ruleHolder); ok && holder.holdsRule() {
 		version = ruleVersion
+	}
+	if holder, ok := any(record).(pollingHolder); ok && holder.holdsPolling() {
+		version = pollingVersion
 	}
 	data, err := json.Marshal(versioned[T]{version, record})
 	if err != nil {

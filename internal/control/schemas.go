@@ -47,6 +47,11 @@ func (t *Table) Contradicts(pin SchemaPin) bool {
 	return slices.ContainsFunc(t.Schemas, func(was SchemaPin) bool { return was.ID == pin.ID && was != pin })
 }
 
+// Pins reports whether the table has written events under a schema id.
+func (t *Table) Pins(id int) bool {
+	return slices.ContainsFunc(t.Schemas, func(pin SchemaPin) bool { return pin.ID == id })
+}
+
 // Decoder returns the decoder of a table's current value schema, which also gives the table's columns.
 func (t *Table) Decoder(ctx context.Context, registry *kafka.Registry) (*schema.Decoder, error) {
 	return t.DecoderFor(ctx, registry, t.ValueSchemaID)

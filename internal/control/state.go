@@ -19,6 +19,8 @@ type Checkpoint struct {
 	Generation int64 `json:"generation"`
 
 	source.Progress
+	// Unlogged is true while every table is polled. Progress then stands still, and begins anew for a table of the log.
+	Unlogged bool `json:"unlogged,omitempty"`
 
 	// CutsTopicID pins the topic in which the last cut lies, at CutsOffset or later.
 	CutsTopicID string `json:"cuts_topic_id"`
@@ -38,6 +40,8 @@ type Filter struct {
 	Tables        []string `json:"tables,omitempty"`
 	ExcludeTables []string `json:"exclude_tables,omitempty"`
 }
+
+func (c Checkpoint) holdsPolling() bool { return c.Unlogged }
 
 func (c Checkpoint) valid() bool {
 	return c.Epoch > 0 && c.Cut > 0 && min(c.CutsOffset, c.ResyncOffset, c.RepublishOffset) >= 0

@@ -27,6 +27,8 @@ const (
 	// Fencing waits for the stream to pass all that was read from the table itself.
 	Fencing   Phase = "fencing"
 	Streaming Phase = "streaming"
+	// Polled takes the place of Streaming for a table that is not read from the log. It equals the source at no LSN.
+	Polled Phase = "polled"
 	// Retired is a table that was dropped or filtered out. Its record stays so that consumers can finish its topic.
 	Retired Phase = "retired"
 )
@@ -70,7 +72,7 @@ type Table struct {
 	// Deletes counts the tombstones below End in each partition. It is nil until a producer counts them.
 	Deletes []int64 `json:"deletes,omitempty"`
 
-	// LoadAfter is the last key loaded. LoadedRows counts towards EstimatedRows since LoadStarted.
+	// LoadAfter is the last key loaded, or compared. LoadedRows counts towards EstimatedRows since LoadStarted.
 	LoadAfter     Key       `json:"load_after,omitempty"`
 	LoadedRows    int64     `json:"loaded_rows,omitempty"`
 	EstimatedRows int64     `json:"estimated_rows,omitempty"`
@@ -96,15 +98,43 @@ func (t Table) valid() bool {
 			return false
 		}
 	}
-	return t.Topic.Partitions > 0 && t.Begin != nil && t.End != nil &&
+	return t.validPolling() && t.Topic.Partitions > 0 && t.Begin != nil && t.End != nil &&
 		(t.LoadBegin != nil || t.Sweep == nil) && (t.Sweep != nil || t.Phase != Sweeping) &&
-		slices.Contains([]Phase{Loading, Sweeping, Fencing, Streaming, Retired}, t.Phase)
+		slices.Contains([]Phase{Loading, Sweeping, Fencing, Streaming, Polled, Retired}, t.Phase)
 }
 
-func (t Table) holdsRule() bool { return t.Rule != nil || t.Keyless }
+func (t Table) validPolling() bool {
+	if t.Polling == nil {
+		return t.Phase != Polled
+	}
+	sweep := cmp.Or(t.Polling.Comparison, new(source.Comparison))
+	return t.Polling.Capture.Polls() && t.Phase != Streaming && len(sweep.Sweep) == len(sweep.SweepEnd) &&
+		(sweep.Sweep == nil || len(sweep.Sweep) == int(t.Topic.Partitions))
+}
+
+func (t Table) holdsRule() bool    { return t.Rule != nil || t.Keyless }
+func (t Table) holdsPolling() bool { return t.Polling != nil }
+
+// Method returns the one that the table is captured by.
+func (t *Table) Method() rules.Method {
+	if t.Polling == nil {
+		return rules.CDC
+	}
+	return t.Polling.Capture.Method
+}
+
+// CurrentPhase returns the phase that follows the table's loads.
+func (t *Table) CurrentPhase() Phase {
+	if t.Polling == nil {
+		return Streaming
+	}
+	return Polled
+}
 
 // IsLoading reports whether the topic may still differ from the source because of a load or a repair.
-func (t *Table) IsLoading() bool { return t.Phase != Streaming && t.Phase != Retired }
+func (t *Table) IsLoading() bool {
+	return t.Phase == Loading || t.Phase == Sweeping || t.Phase == Fencing
+}
 
 // Clone returns a record that can be changed without changing this one.
 func (t *Table) Clone() *Table {
@@ -117,7 +147,7 @@ func (t *Table) Clone() *Table {
 // Redefines reports whether a record differs from its earlier one in what consumers must learn of before they read on.
 func (t *Table) Redefines(was *Table) bool {
 	return was == nil || (t.Phase == Retired) != (was.Phase == Retired) || (t.Pause == nil) != (was.Pause == nil) ||
-		t.Topic != was.Topic || t.ValueSchemaID != was.ValueSchemaID || !slices.Equal(t.Begin, was.Begin) ||
+		t.Method() != was.Method() || t.Topic != was.Topic || t.ValueSchemaID != was.ValueSchemaID || !slices.Equal(t.Begin, was.Begin) ||
 		!reflect.DeepEqual(t.Columns, was.Columns) || !reflect.DeepEqual(t.Rule, was.Rule) || !reflect.DeepEqual(t.Break, was.Break)
 }
 

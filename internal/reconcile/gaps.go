@@ -22,6 +22,9 @@ func (p *Plan) Subjects() []source.Subject {
 			Name: t.Record.Name, Origin: cmp.Or(t.Origin, new(source.Origin)), Cursor: t.Record.Cursor,
 			Fresh: t.Stored == nil || t.Returning || p.in.Broken != "", Backdated: p.in.Backdated,
 		}
+		if t.changesMethod() {
+			subjects[i].Cursor, subjects[i].Fresh = source.Cursor{}, true
+		}
 	}
 	return subjects
 }
@@ -37,14 +40,25 @@ func (p *Plan) Decide(standings []source.Standing) {
 		if standings != nil {
 			standing = standings[i]
 		}
+		if t.changesMethod() {
+			t.reload("capture changed")
+		}
+		if t.Origin.Polled() {
+			p.decidePolled(t, standing)
+			continue
+		}
+		if t.changesMethod() && t.Origin.Feed != nil && !t.Origin.Started() && !p.in.Preview {
+			t.Fail(fmt.Errorf("%s moves to CDC, whose capture job has not yet started its instance", t.Origin.Name))
+			continue
+		}
 		// A table that is yet to be published has lost no recording.
-		if standing.Problem != nil && t.Stored != nil && (!p.in.Preview || !t.Returning) {
+		if standing.Problem != nil && t.Stored != nil && !t.changesMethod() && (!p.in.Preview || !t.Returning) {
 			t.Fail(standing.Problem)
 			continue
 		}
 		if t.Origin.Feed == nil {
 			t.Fail(fault.New(fault.NotCaptured, "table %s does not have CDC enabled", t.Origin.Name).
-				Fix("run `lsnflow enable %s` (sys.sp_cdc_enable_table)", t.Origin.Name))
+				Fix("run `lsnflow enable %s` (sys.sp_cdc_enable_table), or %s", t.Origin.Name, source.WithoutCDC))
 			continue
 		}
 		p.reportGap(t, cmp.Or(p.in.Broken, standing.Gap), standing.Doubt)

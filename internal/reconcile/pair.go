@@ -161,8 +161,9 @@ func (p *Plan) adoptNewTables() {
 		}
 	}
 	if !captured && len(byName)+len(p.Problems) == 0 {
-		p.Problems = append(p.Problems, fault.New(fault.NotCaptured, "database %s has no table with CDC that the settings choose", p.in.Catalog.Database).
-			Fix("run `lsnflow enable TABLE...` (sys.sp_cdc_enable_table), or check LSNFLOW_TABLES and LSNFLOW_EXCLUDE_TABLES"))
+		p.Problems = append(p.Problems, fault.New(fault.NotCaptured, "database %s has no table with CDC or another capture that the settings choose",
+			p.in.Catalog.Database).
+			Fix("run `lsnflow enable TABLE...` (sys.sp_cdc_enable_table), or check LSNFLOW_TABLES and LSNFLOW_EXCLUDE_TABLES, or %s", source.WithoutCDC))
 	}
 }
 

@@ -93,6 +93,8 @@ type Table struct {
 	// Load says why a load begins, if one does.
 	Load string
 
+	// reloadCause says why the Remedy is a resync, if nobody has asked for it.
+	reloadCause string
 	// altered holds the alterations that came after the last one recorded.
 	altered []source.Alteration
 }

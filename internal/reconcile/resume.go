@@ -21,7 +21,7 @@ func (p *Plan) resume(stored []*Table) map[*Table]bool {
 		if t.Record.Pause == nil || !p.in.Rules.Filter.Takes(names...) {
 			continue
 		}
-		if t.Record.Pause.Equal(checkpoint.Progress) || p.in.Preview {
+		if t.Record.Pause.Equal(checkpoint.Progress) || p.in.Preview || p.isPolled(t.Record) {
 			level = append(level, t)
 		} else {
 			behind = append(behind, t)
@@ -42,7 +42,7 @@ func (p *Plan) resume(stored []*Table) map[*Table]bool {
 	}
 	p.CatchUpWaits = len(behind) > 0
 	for _, t := range level {
-		t.Returning = !t.Record.Pause.Equal(checkpoint.Progress)
+		t.Returning = !t.Record.Pause.Equal(checkpoint.Progress) && !p.isPolled(t.Record)
 		t.Record.Resume()
 		t.Record.Resumed = checkpoint.Cut + 1
 	}

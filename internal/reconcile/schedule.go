@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -16,13 +17,19 @@ func (p *Plan) Schedule(starts kafka.Offsets, now time.Time) {
 		s := scheduler{table: t, nextCut: p.in.Checkpoint.Cut + 1, topicStart: starts[t.Record.Topic.Name], now: now}
 		skip := p.in.Rules.SkipLoad.Table(t.Record.Name)
 		isNew := t.Stored == nil
-		if t.Gap != nil || t.Returning {
+		// A poll has no past to go on from, and a comparison would publish every row anyway.
+		backdated := p.in.Backdated && !t.Origin.Polled()
+		skip = skip && !t.Source.KeepsHashes()
+		if !t.Record.IsLoading() {
+			t.Record.Phase = t.Record.CurrentPhase()
+		}
+		if t.Gap != nil || t.Returning || t.changesMethod() {
 			t.Record.ReadsFrom = nil // the changes that follow do not go on from those rows
 		}
 		switch {
 		case t.Remedy == source.Resync:
-			s.resync("resync")
-		case isNew && (skip || t.Remedy == source.AcceptLoss || p.in.Backdated):
+			s.resync(cmp.Or(t.reloadCause, "resync"))
+		case isNew && (skip || t.Remedy == source.AcceptLoss || backdated):
 			s.markBreak("it was never loaded")
 		case isNew && slices.Max(t.Record.End) > 0:
 			s.resync("new table")
@@ -87,6 +94,10 @@ func (s scheduler) load(why string) {
 	record.LoadedRows = 0
 	record.EstimatedRows = s.table.Origin.Rows
 	record.LoadStarted = s.now.UTC()
+	if record.Polling != nil {
+		record.Polling.Comparison = nil
+		record.Polling.ComparedAt = record.LoadStarted
+	}
 	clear(record.Sweep)
 	record.LoadBegin = slices.Clone(record.End)
 	// A purge may have taken the markers after End, and a load that began there would look purged itself.

@@ -30,7 +30,7 @@ func (s *Set) Check(names ...schema.TableName) error {
 	if err := s.checkClauses(names); err != nil {
 		return err
 	}
-	return s.checkLayout(names)
+	return s.checkOptions(names)
 }
 
 func sameColumn(a, b match.Pattern) bool { return a.ColumnName(b.Name()) }

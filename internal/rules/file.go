@@ -90,7 +90,7 @@ func (s *Set) addEntry(e entry) error {
 // keeps columns and rows back in every schema.
 func (s *Set) addTable(e entry, table node) error {
 	readTables := match.Tables
-	if len(slices.Concat(e.key, e.name, e.rename, e.mode, e.track, e.metadata)) == 0 {
+	if len(slices.Concat(e.key, e.name, e.rename, e.mode, e.track, e.metadata, e.capture)) == 0 {
 		readTables = match.TablesInAnySchema
 	}
 	tables, err := readTables(table.place(), []string{table.text()})
@@ -136,7 +136,7 @@ func (s *Set) addTable(e entry, table node) error {
 	for _, p := range e.track {
 		s.Named.Columns = append(s.Named.Columns, column(match.Columns, p.value)...)
 	}
-	s.addLayout(e, tables[0])
+	s.addOptions(e, tables[0])
 	return errors.Join(errs...)
 }
 

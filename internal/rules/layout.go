@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
-	"github.com/lsnflow/lsnflow/internal/match"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -52,42 +51,9 @@ func (l Layout) Tracks(column string) bool {
 	return len(l.Track) == 0 || slices.Contains(l.Track, strings.ToLower(column))
 }
 
-// layoutOption is one entry's mode, track or metadata, for one of its patterns. A list's items are joined by line breaks.
-type layoutOption struct {
-	tables             match.Pattern
-	name, value, place string
-}
-
-// addLayout adds an entry's options for one of its patterns.
-func (s *Set) addLayout(e entry, tables match.Pattern) {
-	add := func(name string, values []pair) {
-		if values == nil {
-			return
-		}
-		var texts []string
-		for _, p := range values {
-			texts = append(texts, strings.ToLower(p.value.text()))
-		}
-		slices.Sort(texts)
-		s.layouts = append(s.layouts, layoutOption{tables, name, strings.Join(slices.Compact(texts), "\n"), values[0].value.place()})
-	}
-	add("mode", e.mode)
-	add("track", e.track)
-	add("metadata", e.metadata)
-}
-
-func (s *Set) layoutOptions(names []schema.TableName) (options []layoutOption) {
-	for _, option := range s.layouts {
-		if slices.ContainsFunc(names, option.tables.Table) {
-			options = append(options, option)
-		}
-	}
-	return options
-}
-
 // Layout returns that of the table that has these names.
 func (s *Set) Layout(names ...schema.TableName) (layout Layout) {
-	for _, option := range s.layoutOptions(names) {
+	for _, option := range s.optionsOf(names) {
 		switch {
 		case option.name == "mode" && option.value != mirrorName:
 			layout.Mode = Mode(option.value)
@@ -100,17 +66,10 @@ func (s *Set) Layout(names ...schema.TableName) (layout Layout) {
 	return layout
 }
 
-func (s *Set) checkLayout(names []schema.TableName) error {
-	first := map[string]layoutOption{}
-	for _, option := range s.layoutOptions(names) {
-		if other, twice := first[option.name]; twice && other.value != option.value {
-			return fault.Settings("%s gives %s another %s than %s does", option.place, names[0], option.name, other.place).
-				Fix("keep one, or narrow an entry's match")
-		}
-		first[option.name] = option
-	}
-	if track, tracks := first["track"]; tracks && first["mode"].value != string(History) {
-		return fault.Settings("%s has track for %s, whose mode is not history", track.place, names[0]).
+// checkLayout takes a table's options by their names.
+func checkLayout(table schema.TableName, options map[string]tableOption) error {
+	if track, tracks := options["track"]; tracks && options["mode"].value != string(History) {
+		return fault.Settings("%s has track for %s, whose mode is not history", track.place, table).
 			Fix("add `mode: history`, or remove track")
 	}
 	return nil

@@ -39,12 +39,16 @@ const (
 )
 
 // entry is one item of the file's list. A pair has a key only in the forms by column.
-type entry struct{ match, key, where, redact, name, rename, mode, track, metadata []pair }
+type entry struct {
+	match, key, where, redact                              []pair
+	capture, column, every, compareEvery, overlap, maxRows []pair
+	name, rename, mode, track, metadata                    []pair
+}
 
 var entryOptions = []option{
 	{
 		name: "match", form: valueOrList, required: true, example: `[dbo.Customer, "sales.*"]`,
-		doc:  "The entry's tables: a table pattern, or a list of them. It does not choose which tables are published.",
+		doc:  "The entry's tables: a table pattern, or a list of them. Only `capture` chooses tables to publish.",
 		into: func(e *entry) *[]pair { return &e.match },
 	},
 	{
@@ -62,6 +66,37 @@ var entryOptions = []option{
 		pattern: redactionPattern, forms: "drop, blank, hash, first:N or last:N, with N from 1 to 9999 and no space",
 		doc:  "Columns to keep back: `drop` is never read, `blank` is NULL, `hash` is a keyed hash, and `first:N` and `last:N` show only so many characters.",
 		into: func(e *entry) *[]pair { return &e.redact },
+	},
+	{
+		name: "capture", form: oneValue, example: "column",
+		choices: []string{string(CDC), string(Tracking), string(Trigger), string(Column), string(Compare)},
+		doc:     "How changes are found: `cdc` (the default), `tracking`, `trigger`, `column` or `compare`. Any but `cdc` also has the tables published.",
+		into:    func(e *entry) *[]pair { return &e.capture },
+	},
+	{
+		name: "column", form: oneValue, example: "ModifiedAt",
+		doc:  "For `capture: column`, the rowversion, or the date and time, that every write sets.",
+		into: func(e *entry) *[]pair { return &e.column },
+	},
+	{
+		name: "every", form: oneValue, example: "5s", pattern: durationPattern, forms: durationForms,
+		doc:  "The time between polls. The default is `1s`, and `1h` for `compare`.",
+		into: func(e *entry) *[]pair { return &e.every },
+	},
+	{
+		name: "compare_every", form: oneValue, example: "6h", pattern: durationOrNeverPattern, forms: durationForms + ", or " + neverName,
+		doc:  "The time between the comparisons that find what polls miss, or `never`. The default is `1h`; `tracking` is compared only where it needs to be.",
+		into: func(e *entry) *[]pair { return &e.compareEvery },
+	},
+	{
+		name: "overlap", form: oneValue, example: "1m", pattern: durationPattern, forms: durationForms,
+		doc:  "For polls by a date and time, how late a row may be committed and still be found before a comparison. The default is `10s`.",
+		into: func(e *entry) *[]pair { return &e.overlap },
+	},
+	{
+		name: "max_rows", form: oneValue, example: "50000000", pattern: countPattern, forms: "a number of rows, in digits alone",
+		doc:  "The largest table whose rows' hashes the producer keeps, at up to 48 bytes each. The default is 10,000,000.",
+		into: func(e *entry) *[]pair { return &e.maxRows },
 	},
 	{
 		name: "destination", doc: "How the consumer writes the tables.",

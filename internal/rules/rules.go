@@ -39,7 +39,7 @@ type Set struct {
 	keys          []match.List
 	renames       []rename
 	columnRenames []ColumnRename
-	layouts       []layoutOption
+	options       []tableOption
 }
 
 // Compile reports every mistake that shows without a server, in an error that matches fault.ErrSettings.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -35,6 +36,9 @@ type Origin struct {
 	// Feed is nil unless the table is captured. Tracked is true if the server notes its changes.
 	Feed    Feed
 	Tracked bool
+	// Capture is set for a polled table, whose Feed is a PolledFeed. Only such a one can be a View.
+	Capture rules.Capture
+	View    bool
 	// Modified is the last time that the table or an index was created or altered, on the server's clock.
 	Modified time.Time
 	Columns  []Column
@@ -48,8 +52,11 @@ type Origin struct {
 	Visibility  Visibility
 }
 
+// Polled reports whether the table is captured without the log. o may be nil.
+func (o *Origin) Polled() bool { return o != nil && o.Capture.Polls() }
+
 // Started reports whether capture of the table has begun.
-func (o *Origin) Started() bool { return o.Feed != nil && !o.Feed.Start().IsZero() }
+func (o *Origin) Started() bool { return o.Polled() || o.Feed != nil && !o.Feed.Start().IsZero() }
 
 // Column is a column as the source has it.
 type Column struct {
@@ -122,7 +129,7 @@ func (v Visibility) Equal(other Visibility) bool {
 
 // Feed is what a method knows of a table that it captures.
 type Feed interface {
-	// Start returns the lowest LSN from which changes can be read, or zero until capture has begun.
+	// Start returns the lowest LSN from which changes can be read, or zero until capture has begun. Polls have none.
 	Start() schema.LSN
 	Newest() Recording
 	// Find returns nil for a recording that is gone.

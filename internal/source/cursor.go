@@ -66,6 +66,8 @@ type Cursor struct {
 	Recheck *Recheck `json:"recheck,omitempty"`
 	// ResyncedThrough is the last commit that was captured when the latest resync began.
 	ResyncedThrough schema.LSN `json:"resynced_through,omitzero"`
+	// Polling is nil for a table that is read from the log.
+	Polling *Polling `json:"polling,omitempty"`
 }
 
 // Pin identifies a Recording. The id alone could pass to another.

@@ -8,7 +8,7 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// Method is one way to learn of changes. Package sourcetest holds each to this contract.
+// Method is one way to learn of changes from a database's log. Package sourcetest holds each to this contract.
 type Method interface {
 	Promise() Promise
 	// Catalog describes the tables that the method captures, and lists the others.
@@ -49,6 +49,8 @@ type Standing struct {
 	Problem   error
 	// Gap says why changes are lost, if any are. Doubt is set if the stream has already gone past them.
 	Gap, Doubt string
+	// Reload says why a polled table must be loaded again, where that needs nobody's consent.
+	Reload string
 	// Alterations is the table's history, as far as the method has it.
 	Alterations []Alteration
 }

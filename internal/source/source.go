@@ -12,14 +12,18 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// Source is a database with the method that captures its changes. Its parts only read, and are safe for concurrent use.
+// Source is a database with the ways to capture its changes. Its parts are safe for concurrent use, and only Poller.Prune
+// writes. Method, History and Monitor read the log; Choosing makes Method serve the polled tables too.
 type Source struct {
 	Database Database
 	Method   Method
 	History  History
 	Monitor  Monitor
+	Poller   Poller
 	// Unready says why the method cannot work in this database yet, or is nil.
 	Unready error
+	// Unlogged is true if no table is read from the log. History and Monitor are then nil.
+	Unlogged bool
 }
 
 // CatalogOrNames is the method's Catalog. If the method is Unready, or the login may not read that, it gives the tables'

@@ -57,7 +57,7 @@ func (g *Guard) inherit(table *source.Origin, dropped *control.Withheld) {
 // wasPassedOver serves a state that records no exclusions. A table that was captured before its checkpoint, and that
 // it lacks, was left out on purpose.
 func (g *Guard) wasPassedOver(table *source.Origin) bool {
-	if g.state.Exclusions != nil || g.state.Cut == 0 || len(g.rules.Filter.Include) > 0 || !table.Started() {
+	if g.state.Exclusions != nil || g.state.Cut == 0 || len(g.rules.Filter.Include) > 0 || !table.Started() || table.Polled() {
 		return false
 	}
 	return table.Feed.Start().Compare(g.state.LSN) <= 0

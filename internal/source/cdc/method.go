@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/source"
@@ -30,7 +29,8 @@ func (m *Method) Source() *source.Source {
 	s := &source.Source{Database: m.db, Method: m, History: m, Monitor: m}
 	if !m.db.HasCDC {
 		s.Unready = fault.New(fault.NotCaptured, "database %s does not have CDC enabled", m.db.Name()).
-			Fix("run `lsnflow enable TABLE...`, which --print turns into a script for a DBA, or have a sysadmin run EXEC sys.sp_cdc_enable_db in it")
+			Fix("run `lsnflow enable TABLE...`, which --print turns into a script for a DBA, or have a sysadmin run EXEC sys.sp_cdc_enable_db in it; or %s",
+				source.WithoutCDC)
 	}
 	return s
 }
@@ -73,12 +73,6 @@ func (c *changeTable) maskedColumns(table source.Visibility) []string {
 	return names
 }
 
-// checkMasks refuses columns whose masks would be published as if they were the values.
 func (c *changeTable) checkMasks(table source.Visibility) error {
-	masked := c.maskedColumns(table)
-	if len(masked) == 0 || table.MayUnmask {
-		return nil
-	}
-	return fault.New(fault.HiddenValues, "the source login reads a mask instead of the values of %s", strings.Join(masked, ", ")).
-		Fix("GRANT UNMASK to it, or list the columns in LSNFLOW_EXCLUDE_COLUMNS")
+	return sqlserver.CheckMasked(c.maskedColumns(table), table)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/mssql"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/cdc"
+	"github.com/lsnflow/lsnflow/internal/source/polled"
 	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 )
 
@@ -25,7 +26,9 @@ func Connect(ctx context.Context, url string, options Options) (*source.Source, 
 	if err != nil {
 		return nil, err
 	}
-	return cdc.New(db, options.CaptureWaits).Source(), nil
+	s := cdc.New(db, options.CaptureWaits).Source()
+	s.Poller = polled.New(db)
+	return s, nil
 }
 
 // Open is Connect for a caller that needs the method to work.

@@ -46,14 +46,38 @@ func (d *Database) Catalog(ctx context.Context) (*source.Catalog, error) {
 
 // Describe reads the columns, keys and policies of a table that a Catalog has only listed.
 func (d *Database) Describe(ctx context.Context, table *source.Origin) error {
-	r := d.tableReader(table)
+	r := d.ReaderOf(table)
 	return r.Read(ctx, r.ReadColumns, r.ReadIndexes, r.ReadPolicies)
 }
 
-func (d *Database) tableReader(table *source.Origin) *CatalogReader {
-	r := d.NewCatalogReader(fmt.Sprintf("(%d)", table.ID))
-	r.tables[table.ID] = table
+// ReaderOf describes some tables or views that have been listed already.
+func (d *Database) ReaderOf(tables ...*source.Origin) *CatalogReader {
+	r := d.NewCatalogReader(IDSet(tables))
+	for _, table := range tables {
+		r.tables[table.ID] = table
+	}
 	return r
+}
+
+// IDSet returns the SQL set of some objects' ids. No object has the id zero, which keeps the set from being empty.
+func IDSet(objects []*source.Origin) string {
+	set := []byte("(0")
+	for _, object := range objects {
+		set = fmt.Appendf(set, ", %d", object.ID)
+	}
+	return string(set) + ")"
+}
+
+// Views lists the user's views by id and name.
+func (d *Database) Views(ctx context.Context) (views []*source.Origin, err error) {
+	err = d.Each(ctx, "list views", "SELECT v.object_id, s.name, v.name FROM sys.views v JOIN sys.schemas s ON s.schema_id = v.schema_id"+
+		" WHERE v.is_ms_shipped = 0", nil,
+		func(rows *sql.Rows) error {
+			view := &source.Origin{View: true}
+			views = append(views, view)
+			return rows.Scan(&view.ID, &view.Name.Schema, &view.Name.Name)
+		})
+	return views, err
 }
 
 // Read runs steps in order.
@@ -80,6 +104,9 @@ func (r *CatalogReader) readTablesWhere(ctx context.Context, condition string) e
 		func(rows *sql.Rows) error {
 			table := new(source.Origin)
 			err := rows.Scan(&table.ID, &table.Name.Schema, &table.Name.Name, &table.Tracked, &table.Modified)
+			if IsTriggerLog(table.Name.Name) {
+				return err
+			}
 			r.tables[table.ID] = table
 			r.Catalog.Tables = append(r.Catalog.Tables, table)
 			return err
@@ -172,8 +199,10 @@ func (r *CatalogReader) ReadPartitions(ctx context.Context) error {
 // EachColumn implements source.Database.
 func (d *Database) EachColumn(ctx context.Context, catalog *source.Catalog, visit func(*source.Origin, source.ColumnRef)) error {
 	tables := catalog.ByID()
+	views := slices.DeleteFunc(slices.Clone(catalog.Tables), func(t *source.Origin) bool { return !t.View })
 	return d.Each(ctx, "list the columns of all tables",
-		"SELECT object_id, column_id, name FROM sys.columns WHERE object_id IN (SELECT object_id FROM sys.tables) ORDER BY object_id, column_id", nil,
+		"SELECT object_id, column_id, name FROM sys.columns WHERE object_id IN (SELECT object_id FROM sys.tables)"+
+			" OR object_id IN "+IDSet(views)+" ORDER BY object_id, column_id", nil,
 		func(rows *sql.Rows) error {
 			var (
 				tableID int64

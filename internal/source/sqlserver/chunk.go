@@ -43,7 +43,7 @@ func (d *Database) readChunk(ctx context.Context, q rowQuery, from source.Bookma
 	if !after.equal(before) {
 		return d.readChunk(ctx, q, from, limit)
 	}
-	return r.chunk, d.confirmTable(ctx, q.table)
+	return r.chunk, d.ConfirmTable(ctx, q.table)
 }
 
 // chunkReader reads one source.Chunk, page by page.
@@ -51,7 +51,9 @@ type chunkReader struct {
 	db    *Database
 	query rowQuery
 	order pageOrder
-	chunk source.Chunk
+	// clauses is a Range's, or nil for the whole table.
+	clauses func(args *[]any) (from, where string)
+	chunk   source.Chunk
 	// after is the last key read in the partition, or nil.
 	partition int64
 	after     schema.Row
@@ -145,7 +147,13 @@ func (r *chunkReader) statement(terms, count int) (string, []any) {
 			conditions = append(conditions, follows(t, term, r.after[term.part], &args))
 		}
 	}
-	statement := "SELECT TOP (@p1) " + r.query.columnsFromTable()
+	from := QuoteTable(t.Origin.Name)
+	if r.clauses != nil {
+		var where string
+		from, where = r.clauses(&args)
+		conditions = append(conditions, where)
+	}
+	statement := "SELECT TOP (@p1) " + r.query.columnsFrom(from)
 	if len(conditions) > 0 {
 		statement += " WHERE " + strings.Join(conditions, " AND ")
 	}

@@ -1,4 +1,4 @@
-// Package sqlserver reads a SQL Server database's catalog and rows. All of its statements only read.
+// Package sqlserver reads a SQL Server database's catalog and rows. All of its statements but Delete only read.
 package sqlserver
 
 import (

@@ -16,7 +16,7 @@ func (d *Database) CheckName(ctx context.Context, t *source.Table) error {
 		return nil
 	}
 	// The catalog would not show a table on which the login has no grant, but a read is refused in other words.
-	name := quoteTable(t.Name)
+	name := QuoteTable(t.Name)
 	err := d.Each(ctx, "look up "+t.Name.String(), "SELECT 1 FROM "+name+" WHERE 1 = 0", nil, func(*sql.Rows) error { return nil })
 	remedy := "to publish that one in its place, run `lsnflow enable %[1]s` and then `lsnflow resync %[1]s`; or give it another name"
 	switch {

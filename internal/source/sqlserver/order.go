@@ -103,7 +103,7 @@ func (*Database) CheckIndex(t *source.Table) error {
 	for _, index := range t.Key {
 		columns = append(columns, mssql.Quote(t.Columns[index].Name))
 	}
-	create := fmt.Sprintf("CREATE INDEX [lsnflow_key] ON %s (%s)", quoteTable(t.Origin.Name), strings.Join(columns, ", "))
+	create := fmt.Sprintf("CREATE INDEX [lsnflow_key] ON %s (%s)", QuoteTable(t.Origin.Name), strings.Join(columns, ", "))
 	if t.Origin.Partitioned {
 		create += " ON [PRIMARY]" // or it would be partitioned like the table
 	}

@@ -22,11 +22,11 @@ const (
 	shortLockTimeout = "SET LOCK_TIMEOUT 2000; "
 )
 
-// confirmTable checks, after reading by name, that the name still is that table's, and that the login sees as much of
+// ConfirmTable checks, after reading by name, that the name still is that table's, and that the login sees as much of
 // it as before. Neither change leaves another trace.
-func (d *Database) confirmTable(ctx context.Context, t *source.Table) error {
+func (d *Database) ConfirmTable(ctx context.Context, t *source.Table) error {
 	var id int64
-	if err := d.One(ctx, "look up "+t.Origin.Name.String(), "SELECT OBJECT_ID(@p1)", []any{quoteTable(t.Origin.Name)}, (*IntCell)(&id)); err != nil {
+	if err := d.One(ctx, "look up "+t.Origin.Name.String(), "SELECT OBJECT_ID(@p1)", []any{QuoteTable(t.Origin.Name)}, (*IntCell)(&id)); err != nil {
 		return err
 	}
 	if id != t.Origin.ID {
@@ -42,7 +42,7 @@ func (d *Database) Scan(ctx context.Context, t *source.Table, handle func(schema
 	if err := d.eachRow(ctx, q, "SELECT "+q.columnsFromTable(), nil, handle); err != nil && !errors.Is(err, source.ErrEnough) {
 		return err
 	}
-	return d.confirmTable(ctx, t)
+	return d.ConfirmTable(ctx, t)
 }
 
 // Lookup implements source.Database.
@@ -56,7 +56,7 @@ func (d *Database) Lookup(ctx context.Context, t *source.Table, keys []schema.Ro
 			return err
 		}
 	}
-	return d.confirmTable(ctx, t)
+	return d.ConfirmTable(ctx, t)
 }
 
 func (d *Database) lookUpBatch(ctx context.Context, t *source.Table, keys []schema.Row, handle func(schema.Row) error) error {
@@ -158,7 +158,9 @@ func (d *Database) eachRow(ctx context.Context, q rowQuery, statement string, ar
 	})
 }
 
-func (q rowQuery) columnsFromTable() string {
+func (q rowQuery) columnsFromTable() string { return q.columnsFrom(QuoteTable(q.table.Origin.Name)) }
+
+func (q rowQuery) columnsFrom(from string) string {
 	t := q.table
 	guard := NewSizeGuard(t, t.Columns, "t.")
 	selected := make([]string, len(t.Columns))
@@ -170,10 +172,11 @@ func (q rowQuery) columnsFromTable() string {
 			selected = append(selected, guard.Guarded(i, StoredBytes("t."+mssql.Quote(t.Columns[i].Name), t.Columns[i])))
 		}
 	}
-	return strings.Join(selected, ", ") + guard.From(quoteTable(t.Origin.Name)+" t")
+	return strings.Join(selected, ", ") + guard.From(from+" t")
 }
 
-func quoteTable(name schema.TableName) string {
+// QuoteTable returns a name as statements have it.
+func QuoteTable(name schema.TableName) string {
 	return mssql.Quote(name.Schema) + "." + mssql.Quote(name.Name)
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/source"
@@ -36,6 +37,30 @@ func (r *CatalogReader) ReadMasks(ctx context.Context) error {
 		table.Visibility.MayUnmask = mayUnmask
 	}
 	return err
+}
+
+// AnyMasks returns the names of the masked columns of all the tables that the login can see.
+func (d *Database) AnyMasks(ctx context.Context) (all source.Visibility, err error) {
+	err = d.Each(ctx, "list masked columns", "SELECT name FROM sys.masked_columns", nil, func(rows *sql.Rows) error {
+		all.Masked = append(all.Masked, "")
+		return rows.Scan(&all.Masked[len(all.Masked)-1])
+	})
+	if IsMissing(err) {
+		return all, nil
+	}
+	if err == nil && len(all.Masked) > 0 {
+		all.MayUnmask, err = d.hasPermission(ctx, "UNMASK")
+	}
+	return all, err
+}
+
+// CheckMasked refuses columns whose masks would be published as if they were the values.
+func CheckMasked(columns []string, table source.Visibility) error {
+	if len(columns) == 0 || table.MayUnmask {
+		return nil
+	}
+	return fault.New(fault.HiddenValues, "the source login reads a mask instead of the values of %s", strings.Join(columns, ", ")).
+		Fix("GRANT UNMASK to it, or list the columns in LSNFLOW_EXCLUDE_COLUMNS")
 }
 
 // ReadPolicies finds the tables that a security policy filters, as far as the login may see the policies.
@@ -139,7 +164,7 @@ func (d *Database) countHiddenRows(ctx context.Context, t *source.Table, seen in
 		return 0, err
 	}
 	var visible int64
-	if err := d.One(ctx, step, "SELECT COUNT_BIG(*) FROM "+quoteTable(t.Origin.Name)+" WITH (NOLOCK)", nil, &visible); err != nil {
+	if err := d.One(ctx, step, "SELECT COUNT_BIG(*) FROM "+QuoteTable(t.Origin.Name)+" WITH (NOLOCK)", nil, &visible); err != nil {
 		return 0, err
 	}
 	after, err := stored()
@@ -149,7 +174,7 @@ func (d *Database) countHiddenRows(ctx context.Context, t *source.Table, seen in
 // confirmVisibility checks, after a read of a table, that no mask or policy has come since the catalog was read.
 func (d *Database) confirmVisibility(ctx context.Context, t *source.Table) error {
 	now := &source.Origin{ID: t.Origin.ID}
-	r := d.tableReader(now)
+	r := d.ReaderOf(now)
 	if err := r.Read(ctx, r.ReadMasks, r.ReadPolicies); err != nil {
 		return err
 	}

@@ -1,0 +1,193 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lsnflow/lsnflow/internal/control"
+	"github.com/lsnflow/lsnflow/internal/fault"
+	"github.com/lsnflow/lsnflow/internal/rules"
+	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/schema"
+)
+
+// pruneInterval spaces the prunings of a trigger's log.
+const pruneInterval = 10 * time.Minute
+
+// polls is what a session keeps of a polled table.
+type polls struct {
+	// hashes is nil for a table that does without. recalled is the next offset to read into it in each partition, or nil
+	// once it equals the topic. Until then, nothing of the table is published.
+	hashes   *hashes
+	hasher   *hasher
+	recalled []int64
+
+	// page is the one whose keys are being looked up, or nil. began is when the first page of its poll was asked for, and
+	// zero between polls.
+	page  *polledPage
+	began time.Time
+	// polled and compared are true once a poll, and a comparison or a load, have begun and ended in this session.
+	polled, compared bool
+	// owesComparison is true if the table was due for one when the session began.
+	owesComparison bool
+
+	// lastStep is when the table last had its turn.
+	lastStep, savedAt, prunedAt time.Time
+}
+
+// polledPage is what is left of a source.Poll.
+type polledPage struct {
+	keys     []schema.Row
+	inserted map[string]bool
+	next     source.Watermark
+	more     bool
+}
+
+// beginPolls prepares a table whose load, if it gets one, has been scheduled. starts holds its topic's lowest offsets.
+func (t *table) beginPolls(starts []int64, once bool) (err error) {
+	now := time.Now()
+	p := &polls{savedAt: now}
+	t.polls, t.committedWatermark = p, t.record.Polling.Watermark
+	p.owesComparison = t.comparisonIsDue(now) || once && t.record.Method() == rules.Compare
+	if t.source.KeepsHashes() {
+		p.hashes, p.recalled = newHashes(), starts
+		p.hasher, err = newHasher(t)
+	}
+	return err
+}
+
+// isDue takes a time that lies ahead for one from before the producer's clock was set back.
+func isDue(last time.Time, interval time.Duration, now time.Time) bool {
+	return now.Sub(last) >= interval || last.After(now)
+}
+
+func (t *table) pollIsDue(now time.Time, once bool) bool {
+	capture := t.record.Polling.Capture
+	switch {
+	case capture.Method == rules.Compare:
+		return false
+	// A column keeps its changes for good, and a poll would only take rows from the load.
+	case capture.Method == rules.Column && t.record.Phase == control.Loading:
+		return false
+	case !t.polls.polled || !t.polls.began.IsZero():
+		return true
+	}
+	return !once && isDue(t.record.Polling.PolledAt, capture.Interval(), now)
+}
+
+// isCurrent reports whether a polled table has been read as its method promises, since the session began or a load ended.
+func (t *table) isCurrent() bool {
+	p := t.polls
+	return p.recalled == nil && (p.polled || t.record.Method() == rules.Compare)
+}
+
+// owesReads reports whether a producer that runs once must go on for a polled table's sake.
+func (t *table) owesReads() bool {
+	p := t.polls
+	return p != nil && (!t.isCurrent() || p.owesComparison && !p.compared || t.pruneIsDue(time.Now()))
+}
+
+// beginPoll reads a page of changes, or goes on with the lookups of the last one.
+func (l *loader) beginPoll(ctx context.Context, t *table, limit int) {
+	p, from := t.polls, t.record.Polling.Watermark
+	if p.began.IsZero() {
+		p.began = time.Now()
+	}
+	waiting := p.page
+	l.begin(ctx, t, func(ctx context.Context, reader *source.Source) (read tableRead, err error) {
+		var page polledPage
+		if waiting != nil {
+			page = *waiting
+		} else if read, page, err = readPage(ctx, reader, t.source, from, limit); err != nil {
+			return read, err
+		}
+		if len(page.keys) > 0 {
+			if read, page.keys, err = lookUpPolled(ctx, reader.Database, t.source, page.keys); err != nil {
+				return read, err
+			}
+		}
+		read.net, read.inserted = true, page.inserted
+		read.advance = func() { l.passPage(t, &page) }
+		return read, nil
+	})
+}
+
+func readPage(ctx context.Context, from *source.Source, table *source.Table, at source.Watermark, limit int) (tableRead, polledPage, error) {
+	poll, err := from.Poller.Poll(ctx, table, at, limit)
+	if err != nil {
+		return tableRead{}, polledPage{}, err
+	}
+	page := polledPage{inserted: map[string]bool{}, next: poll.Next, more: poll.More}
+	for _, named := range poll.Keys {
+		page.keys = append(page.keys, named.Key)
+		if named.Inserted {
+			page.inserted[control.NewKey(table.Table, named.Key).Identity()] = true
+		}
+	}
+	if !table.HasUniqueKey() {
+		keys := page.keys
+		for _, row := range poll.Rows {
+			keys = append(keys, table.KeyOf(row))
+		}
+		err = from.Database.CheckKeys(ctx, table, keys)
+	}
+	return tableRead{rows: poll.Rows, keys: len(poll.Rows), bytes: poll.Bytes}, page, err
+}
+
+// lookUpPolled is lookUp for keys that may have changed their spelling. Where a lookup of a finds A, a is absent, and A is
+// left to look up.
+func lookUpPolled(ctx context.Context, db source.Database, table *source.Table, keys []schema.Row) (tableRead, []schema.Row, error) {
+	read, rest, err := lookUp(ctx, db, table, keys)
+	return read, append(rest, read.respelt...), err
+}
+
+// passPage moves the watermark only once all of a page's keys have been looked up.
+func (l *loader) passPage(t *table, page *polledPage) {
+	p, stored := t.polls, t.record.Polling
+	if len(page.keys) > 0 {
+		p.page = page
+		return
+	}
+	p.page = nil
+	stored.Watermark = page.next
+	if !page.more {
+		stored.PolledAt = p.began.UTC()
+		p.began = time.Time{}
+		p.polled = true
+	}
+	l.saveSeldom(t)
+}
+
+// saveSeldom stores the progress of a table without changes often enough that cleanup does not look like a gap.
+func (l *loader) saveSeldom(t *table) {
+	if l.worker.config.Once || time.Since(t.polls.savedAt) >= source.IdleSaveInterval {
+		l.out.save(t)
+	}
+}
+
+func (t *table) pruneIsDue(now time.Time) bool {
+	return t.record.Method() == rules.Trigger && t.polls.polled && isDue(t.polls.prunedAt, pruneInterval, now)
+}
+
+// beginPrune goes by the committed watermark. A login that may not prune loses nothing, so that is only advice.
+func (l *loader) beginPrune(ctx context.Context, t *table) {
+	committed := t.committedWatermark
+	l.begin(ctx, t, func(ctx context.Context, reader *source.Source) (tableRead, error) {
+		more, err := reader.Poller.Prune(ctx, t.source, committed)
+		problem, _ := errors.AsType[*fault.Problem](err)
+		refused := problem != nil && problem.Code == fault.SourceRights
+		if refused {
+			more, err = false, nil
+		}
+		return tableRead{net: true, advance: func() {
+			if refused {
+				l.worker.warnOnce(fault.New(fault.Advice, "the source login may not prune the log of the trigger on %s, which keeps growing", t.record.Name).
+					Fix("run `lsnflow enable %s --user LOGIN`", t.source.Origin.Name))
+			}
+			if !more {
+				t.polls.prunedAt = time.Now()
+			}
+		}}, err
+	})
+}

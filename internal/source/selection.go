@@ -153,6 +153,20 @@ func (t *Table) Narrowed(others ...int) *Table {
 	return narrow
 }
 
+// OrderedBy returns a table whose key begins with a column. If t lacks that column, it comes last among the columns.
+func (t *Table) OrderedBy(column Column) *Table {
+	ordered, definition := *t, *t.Table
+	ordered.Table = &definition
+	at := slices.IndexFunc(t.Columns, func(c schema.Column) bool { return c.Name == column.Name })
+	if at < 0 {
+		at = len(t.Columns)
+		definition.Columns = append(slices.Clone(t.Columns), column.Column)
+		ordered.IDs = append(slices.Clone(t.IDs), column.ID)
+	}
+	definition.Key = append([]int{at}, slices.DeleteFunc(slices.Clone(t.Key), func(i int) bool { return i == at })...)
+	return &ordered
+}
+
 // KeysAndFilter is like Narrowed, and adds the columns that tell which rows are published. Its View only judges.
 func (t *Table) KeysAndFilter(first ...int) *Table {
 	view, others := t.View.Narrowed(first)

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"slices"
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/mssql"
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/internal/source/overlap"
 	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -104,7 +104,7 @@ func (m marks) number(value schema.Value) int64 {
 func (m marks) operand(mark int64, args *[]any) string {
 	value := schema.TextValue(string(binary.BigEndian.AppendUint64(nil, uint64(mark))))
 	if isTime(m.column.Type) {
-		value = schema.TimeValue(timeOf(mark))
+		value = schema.TimeValue(overlap.TimeOf(mark))
 	}
 	*args = append(*args, mssql.Argument(m.column.Type, value))
 	return mssql.Typed(len(*args), m.column.Column)
@@ -125,28 +125,10 @@ func (m marks) within(s span, args *[]any) string {
 // readPage reads in the order of mark and key, so a page can end among equal marks. Of Next, it sets only Page.
 func (m marks) readPage(ctx context.Context, t *source.Table, s span, after schema.Row, limit int) (source.Poll, error) {
 	chunk, err := m.db.ReadRange(ctx, sqlserver.Range{
-		Rows:    orderedBy(m.column, t),
+		Rows:    t.OrderedBy(m.column),
 		Clauses: func(args *[]any) (string, string) { return sqlserver.QuoteTable(m.object), m.within(s, args) },
 	}, after, limit)
 	return source.Poll{Rows: chunk.Rows, Bytes: chunk.Bytes, More: err == nil && !chunk.Last, Next: source.Watermark{Page: chunk.Next.After}}, err
-}
-
-// orderedBy returns a table whose key begins with a column. If t lacks that column, it comes last among the columns.
-func orderedBy(column source.Column, t *source.Table) *source.Table {
-	ordered, definition := *t, *t.Table
-	ordered.Table = &definition
-	at := columnIndex(t, column.Name)
-	if at < 0 {
-		at = len(t.Columns)
-		definition.Columns = append(slices.Clone(t.Columns), column.Column)
-		ordered.IDs = append(slices.Clone(t.IDs), column.ID)
-	}
-	definition.Key = append([]int{at}, slices.DeleteFunc(slices.Clone(t.Key), func(i int) bool { return i == at })...)
-	return &ordered
-}
-
-func columnIndex(t *source.Table, name string) int {
-	return slices.IndexFunc(t.Columns, func(c schema.Column) bool { return c.Name == name })
 }
 
 // edge returns the lowest or the highest mark that meets a condition, or zero.

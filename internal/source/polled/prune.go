@@ -25,7 +25,7 @@ func (p *Poller) Prune(ctx context.Context, t *source.Table, read source.Waterma
 	}
 	g := trigger{p.db, t.Origin}
 	m, log := g.marks(), FeedOf(t.Origin).Trigger.Log
-	now, err := m.readClock(ctx)
+	server, err := p.db.Server(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -39,8 +39,8 @@ func (p *Poller) Prune(ctx context.Context, t *source.Table, read source.Waterma
 	if err != nil {
 		return false, err
 	}
-	expired := 0
-	for expired < len(oldest.Rows) && now.utc.Sub(oldest.Rows[expired][0].Time()) > LogRetention {
+	now, expired := server.Clock.Add(-server.UTCOffset), 0
+	for expired < len(oldest.Rows) && now.Sub(oldest.Rows[expired][0].Time()) > LogRetention {
 		expired++
 	}
 	if expired == 0 {

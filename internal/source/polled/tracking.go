@@ -212,7 +212,7 @@ func (k tracking) readPage(ctx context.Context, t *source.Table, from source.Wat
 	entries, operation := t.Narrowed(), len(t.Key)
 	entries.Columns = append(entries.Columns, operationColumn)
 	chunk, err := k.db.ReadRange(ctx, sqlserver.Range{
-		Rows: orderedBy(versionColumn, entries),
+		Rows: entries.OrderedBy(versionColumn),
 		Clauses: func(args *[]any) (string, string) {
 			*args = append(*args, from.Mark)
 			return k.changes(fmt.Sprint("@p", len(*args))), "1 = 1"

@@ -1,11 +1,15 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"strings"
 
+	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
 
 	"github.com/lsnflow/lsnflow/internal/config"
@@ -18,27 +22,30 @@ import (
 
 func (a *app) enableCommand() *cobra.Command {
 	var (
-		request enable.Request
-		dropOld bool
+		request      enable.Request
+		dropOld, yes bool
 	)
 	command := &cobra.Command{
 		Use:   "enable TABLE...",
-		Short: "Turn CDC on for tables, or write the T-SQL for a DBA",
-		Long: `Turns CDC on for the database and the tables. It is safe to repeat, and is the only command that writes to the source.
-It needs an administrator's login in LSNFLOW_SOURCE_URL; --print needs none, and adds the least grants.
+		Short: "Set tables up for capture, or write the T-SQL for a DBA",
+		Long: `Sets up what each table's capture in the table file needs: CDC by default, Change Tracking, or a trigger with its log.
+It is safe to repeat, and a repeat mends a trigger or a log. Before it creates a trigger, it says what that does to applications.
+It needs an administrator's login in LSNFLOW_SOURCE_URL; --print needs no rights, except SELECT for a trigger, and adds the least grants.
 It refuses a table that would stop the producer, so give it the producer's settings for tables, columns and keys.
 
-After an ALTER TABLE that added a column, it adds a second capture instance, to which the producer moves by itself.
+With CDC, after an ALTER TABLE that added a column, it adds a second capture instance, to which the producer moves by itself.
 A column that the first one left out stays out, unless --column names it.
 --drop-old then drops the first, if this pipeline has moved. It cannot know about other readers of that instance.`,
 		Example: `  lsnflow enable dbo.Orders dbo.Customers
   lsnflow enable 'sales.*' --user lsnflow
+  lsnflow enable dbo.Orders --config tables.yaml --yes
   lsnflow enable dbo.Orders --print > enable.sql
   lsnflow enable dbo.Orders --drop-old`,
-		RunE: a.action(func(ctx context.Context, tables []string) error { return a.enable(ctx, tables, request, dropOld) }),
+		RunE: a.action(func(ctx context.Context, tables []string) error { return a.enable(ctx, tables, request, dropOld, yes) }),
 	}
 	flags := command.Flags()
 	flags.BoolVar(&request.Print, "print", false, "write the T-SQL instead of running it")
+	flags.BoolVar(&yes, "yes", false, "do not ask before creating a trigger")
 	flags.StringVar(&request.User, "user", "", "give the least grants to the login `NAME`")
 	flags.StringVar(&request.Role, "role", "", "gate CDC's query functions by the database role `NAME`")
 	flags.StringVar(&request.Filegroup, "filegroup", "", "put the change tables in the filegroup `NAME`")
@@ -47,44 +54,39 @@ A column that the first one left out stays out, unless --column names it.
 	return command
 }
 
-func (a *app) enable(ctx context.Context, arguments []string, request enable.Request, dropOld bool) error {
-	s := a.settings
-	var tables []string
-	for _, argument := range arguments {
-		tables = append(tables, match.SplitList(argument)...)
-	}
-	if len(tables) == 0 {
-		return fault.Settings("enable needs a table, such as dbo.Orders or 'sales.*'")
-	}
+func (a *app) enable(ctx context.Context, arguments []string, request enable.Request, dropOld, yes bool) (err error) {
 	var errs [2]error
-	request.Tables, errs[0] = match.Tables("enable", tables)
+	request.Tables, errs[0] = tableArguments("enable", arguments)
 	request.Rules = a.rules
 	if !request.Print {
-		errs[1] = s.Require(config.Source)
+		errs[1] = a.settings.Require(config.Source)
 	}
-	err := errors.Join(errs[:]...)
-	if err == nil && dropOld {
+	if err = errors.Join(errs[:]...); err == nil && dropOld {
 		request.DropOld, err = a.pipelineReads(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	request.ReadsDefaults = schema.Mode(s.SchemaMode) == schema.Debezium
+	request.ReadsDefaults = schema.Mode(a.settings.SchemaMode) == schema.Debezium
 	if request.Print {
-		return a.printEnableScript(ctx, request)
+		return a.printScript(ctx, request)
 	}
-	notes, err := enable.Apply(ctx, s.SourceURL, request, func(what string) { fmt.Fprintln(a.stdout, "done:", what) })
-	if err != nil {
-		return err
-	}
-	for _, note := range notes {
-		fmt.Fprintln(a.stdout, note)
-	}
-	return nil
+	return a.applyScript(ctx, request, yes)
 }
 
-func (a *app) printEnableScript(ctx context.Context, request enable.Request) error {
-	script, err := enable.Prepare(ctx, a.settings.SourceURL, request)
+func tableArguments(command string, arguments []string) (match.List, error) {
+	var tables []string
+	for _, argument := range arguments {
+		tables = append(tables, match.SplitList(argument)...)
+	}
+	if len(tables) == 0 {
+		return nil, fault.Settings("%s needs a table, such as dbo.Orders or 'sales.*'", command)
+	}
+	return match.Tables(command, tables)
+}
+
+func (a *app) printScript(ctx context.Context, job enable.Job) error {
+	script, err := job.Prepare(ctx, a.settings.SourceURL)
 	if err != nil {
 		return err
 	}
@@ -93,6 +95,39 @@ func (a *app) printEnableScript(ctx context.Context, request enable.Request) err
 		_, err = io.WriteString(a.stdout, text)
 	}
 	return err
+}
+
+func (a *app) applyScript(ctx context.Context, job enable.Job, yes bool) error {
+	confirm := func(warning []string) error {
+		fmt.Fprintln(a.stderr, strings.Join(warning, "\n"))
+		if yes || !isatty.IsTerminal(os.Stdin.Fd()) {
+			return nil
+		}
+		return askToGoOn(ctx, os.Stdin, a.stderr)
+	}
+	notes, err := enable.Apply(ctx, a.settings.SourceURL, job, confirm, func(what string) { fmt.Fprintln(a.stdout, "done:", what) })
+	for _, note := range notes {
+		fmt.Fprintln(a.stdout, note)
+	}
+	return err
+}
+
+// askToGoOn takes anything but a yes for a no, and so does an interrupt.
+func askToGoOn(ctx context.Context, in io.Reader, out io.Writer) error {
+	fmt.Fprint(out, "Go on? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(in).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return fault.Settings("nothing was changed, as the answer was not yes").Fix("answer y, or add --yes")
 }
 
 // pipelineReads returns the capture instances that the committed state has as being read.

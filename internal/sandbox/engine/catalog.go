@@ -81,17 +81,17 @@ var views = map[string]*view{
 		},
 	},
 	"schemas": {
-		columns: syntax.ParseColumns("name sysname, schema_id int"),
+		columns: syntax.ParseColumns("name sysname, schema_id int, principal_id int"),
 		whole: func(s *Session, out *table) {
 			for i, name := range s.tx.settings().schemas {
-				out.put(text(name), number(i+1))
+				out.put(text(name), number(i+1), number(1)) // dbo owns everything
 			}
 		},
 	},
 	"tables": {
-		columns: syntax.ParseColumns("object_id int, name sysname, schema_id int, create_date datetime, modify_date datetime, is_ms_shipped bit, is_tracked_by_cdc bit"),
+		columns: syntax.ParseColumns("object_id int, name sysname, schema_id int, create_date datetime, modify_date datetime, is_ms_shipped bit, is_tracked_by_cdc bit, principal_id int"),
 		perTable: func(s *Session, t, out *table) {
-			out.put(number(t.id), text(t.name.Object), number(s.tx.settings().schemaID(t.name.Schema)), t.created, t.modified, bit(t.system), bit(t.tracked()))
+			out.put(number(t.id), text(t.name.Object), number(s.tx.settings().schemaID(t.name.Schema)), t.created, t.modified, bit(t.system), bit(t.tracked()), value.Null)
 		},
 	},
 	"views": {

@@ -192,7 +192,7 @@ func (p *parser) createType() Statement {
 
 func (p *parser) grant() Statement {
 	s := &Grant{Revoke: p.next().keyword == "REVOKE"}
-	for _, permission := range []string{"SELECT", "UNMASK", "VIEW DEFINITION", "VIEW DATABASE STATE", "VIEW SERVER STATE", "VIEW CHANGE TRACKING"} {
+	for _, permission := range []string{"SELECT", "DELETE", "UNMASK", "VIEW DEFINITION", "VIEW DATABASE STATE", "VIEW SERVER STATE", "VIEW CHANGE TRACKING"} {
 		if s.Permission == "" && p.accept(strings.Fields(permission)...) {
 			s.Permission = permission
 		}

@@ -1,4 +1,5 @@
-// Package enable turns CDC on. Its statements are the only ones with which lsnflow writes to a source.
+// Package enable sets up and removes what the capture methods need. Apart from the pruning of a trigger's log, its
+// statements are the only ones with which lsnflow writes to a source.
 package enable
 
 import (
@@ -6,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,8 +26,12 @@ type Script struct {
 	// database is empty if the source was not reached.
 	database string
 	steps    []step
+	// quoted holds the names that a step has in its T-SQL alone.
+	quoted []string
 	// Notes says what needs no step, and what to do next.
 	Notes []string
+	// Warning holds the lines that the user should read before any step runs.
+	Warning []string
 }
 
 // step is one batch.
@@ -33,84 +39,26 @@ type step struct {
 	// what is a command, such as "enable CDC on dbo.Orders". needs names who may give it.
 	what, needs string
 	sql         string
+	// otherwise, if set, is what the user can do without the step.
+	otherwise string
+	// then holds what the user must do once it has run.
+	then []string
+}
+
+func (s *Script) add(next step) { s.steps = append(s.steps, next) }
+
+func (s *Script) warn(format string, args ...any) {
+	s.Warning = append(s.Warning, fmt.Sprintf(format, args...))
 }
 
 func (s *Script) note(format string, args ...any) {
 	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
 }
 
-const needsOwner = "a member of db_owner"
-
-func (s *Script) enableDatabase() {
-	s.steps = append(s.steps, step{"enable CDC on the database",
-		"a sysadmin (db_owner on Azure SQL Database; on Amazon RDS, run msdb.dbo.rds_cdc_enable_db instead)",
-		"IF NOT EXISTS (SELECT 1 FROM sys.databases WHERE database_id = DB_ID() AND is_cdc_enabled = 1)\n    EXEC sys.sp_cdc_enable_db;"})
-}
-
-// instance is a capture instance to create. Empty fields take the server's defaults.
-type instance struct {
-	table                 schema.TableName
-	name, role, filegroup string
-	columns               []string
-}
-
-func (s *Script) addFirstInstance(i instance) {
-	s.addInstance(i, "enable CDC on "+i.table.String(), "source_object_id = OBJECT_ID("+literal(quoteTable(i.table))+")")
-}
-
-func (s *Script) addSecondInstance(i instance, why string) {
-	s.addInstance(i, fmt.Sprintf("add capture instance %s to %s, %s", i.name, i.table, why),
-		"capture_instance = "+literal(i.name))
-}
-
-// addInstance leaves net changes off: lsnflow does not use them, and they cost an index on the change table.
-func (s *Script) addInstance(i instance, what, exists string) {
-	role := "NULL"
-	if i.role != "" {
-		role = literal(i.role)
-	}
-	arguments := instanceArguments(i.table, i.name) + ",\n        @role_name = " + role + ", @supports_net_changes = 0"
-	if i.filegroup != "" {
-		arguments += ", @filegroup_name = " + literal(i.filegroup)
-	}
-	if i.columns != nil {
-		quoted := make([]string, len(i.columns))
-		for at, column := range i.columns {
-			quoted[at] = mssql.Quote(column)
-		}
-		arguments += ",\n        @captured_column_list = " + literal(strings.Join(quoted, ", "))
-	}
-	s.steps = append(s.steps, step{what, needsOwner,
-		"IF NOT EXISTS (SELECT 1 FROM cdc.change_tables WHERE " + exists + ")\n    EXEC sys.sp_cdc_enable_table " + arguments + ";"})
-}
-
-func (s *Script) dropInstance(table schema.TableName, name string) {
-	s.steps = append(s.steps, step{fmt.Sprintf("drop capture instance %s of %s", name, table), needsOwner,
-		"IF EXISTS (SELECT 1 FROM cdc.change_tables WHERE capture_instance = " + literal(name) + ")\n" +
-			"    EXEC sys.sp_cdc_disable_table " + instanceArguments(table, name) + ";"})
-}
-
-func instanceArguments(table schema.TableName, name string) string {
-	return "@source_schema = " + literal(table.Schema) + ", @source_name = " + literal(table.Name) + ", @capture_instance = " + literal(name)
-}
-
-// grant gives a user all that lsnflow's reads need, and no more.
-func (s *Script) grant(user string, tables []schema.TableName, readsDefaults bool) {
-	name := mssql.Quote(user)
-	s.steps = append(s.steps, step{"create user " + user + " if it is missing", needsOwner + ", once the login exists (CREATE LOGIN)",
-		"IF DATABASE_PRINCIPAL_ID(" + literal(user) + ") IS NULL\n    CREATE USER " + name + " FOR LOGIN " + name + ";"})
-	grants := []string{"SELECT ON SCHEMA::cdc", "VIEW DATABASE STATE"}
-	for _, table := range tables {
-		grants = append(grants, "SELECT ON "+quoteTable(table))
-		if readsDefaults {
-			grants = append(grants, "VIEW DEFINITION ON "+quoteTable(table))
-		}
-	}
-	for i, grant := range grants {
-		grants[i] = "GRANT " + grant + " TO " + name + ";"
-	}
-	s.steps = append(s.steps, step{"let " + user + " read the changes, the capture job's progress and the tables", needsOwner, strings.Join(grants, "\n")})
-}
+const (
+	needsOwner = "a member of db_owner"
+	needsAlter = "ALTER on the table"
+)
 
 func literal(text string) string { return "N'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
@@ -118,12 +66,17 @@ func quoteTable(table schema.TableName) string {
 	return mssql.Quote(table.Schema) + "." + mssql.Quote(table.Name)
 }
 
+func objectID(object schema.TableName) string {
+	return "OBJECT_ID(" + literal(quoteTable(object)) + ")"
+}
+
 // Text returns the script for sqlcmd or Management Studio. It refuses a name that those tools would take for their
 // own syntax, even inside quotes: a line break, which also ends a comment, or a variable.
 func (s *Script) Text() (string, error) {
 	var text strings.Builder
-	written := []string{s.database}
-	for _, note := range s.Notes {
+	comments := slices.Concat(s.Warning, s.Notes)
+	written := append([]string{s.database}, s.quoted...)
+	for _, note := range comments {
 		text.WriteString("-- " + note + "\n")
 	}
 	if s.database != "" {
@@ -131,9 +84,12 @@ func (s *Script) Text() (string, error) {
 	}
 	for _, step := range s.steps {
 		fmt.Fprintf(&text, "\n-- %s; needs %s\n%s\nGO\n", step.what, step.needs, step.sql)
-		written = append(written, step.what)
+		for _, note := range step.then {
+			text.WriteString("-- " + note + "\n")
+		}
+		written = append(append(written, step.what), step.then...)
 	}
-	if strings.ContainsAny(strings.Join(append(written, s.Notes...), ""), "\r\n") || strings.Contains(text.String(), "$(") {
+	if strings.ContainsAny(strings.Join(append(written, comments...), ""), "\r\n") || strings.Contains(text.String(), "$(") {
 		return "", fault.Settings("a name holds a line break or $(, which a script cannot carry safely").
 			Fix("run the command without --print")
 	}
@@ -145,25 +101,46 @@ const attempts = 3
 
 var errBlocked = errors.New("it met the application's locks")
 
-// Apply prepares a request and runs it, and calls done after each step. It returns the script's notes. A step that was
-// blocked may have left half of its work, so each attempt looks at the source anew.
-func Apply(ctx context.Context, connection string, request Request, done func(what string)) (notes []string, err error) {
+// Job is a Request or a Removal.
+type Job interface {
+	// Prepare reads the source, and returns what is left to do.
+	Prepare(ctx context.Context, connection string) (*Script, error)
+}
+
+// Apply prepares a job and runs it. It calls confirm once, before any step, if the script has a Warning, and done after
+// each step. It returns the script's notes. A step that was blocked may have left half of its work, so each attempt looks
+// at the source anew.
+func Apply(ctx context.Context, connection string, job Job, confirm func(warning []string) error, done func(what string)) (notes []string, err error) {
+	confirmed := false
 	for attempt := 1; ; attempt++ {
-		script, err := Prepare(ctx, connection, request)
+		script, err := job.Prepare(ctx, connection)
 		if err != nil {
-			return nil, err
+			return notes, err
 		}
-		err = script.run(ctx, connection, done)
+		if len(script.Warning) > 0 && !confirmed {
+			if err := confirm(script.Warning); err != nil {
+				return notes, err
+			}
+			confirmed = true
+		}
+		// What a finished step asks of the user must outlast the attempt, and a later step's failure.
+		err = script.run(ctx, connection, func(finished step) {
+			done(finished.what)
+			notes = append(notes, finished.then...)
+		})
+		if err == nil {
+			return append(script.Notes, notes...), nil
+		}
 		if !errors.Is(err, errBlocked) || attempt == attempts {
-			return script.Notes, err
+			return notes, err
 		}
 		if err := retry.Sleep(ctx, time.Duration(attempt)*500*time.Millisecond); err != nil {
-			return nil, err
+			return notes, err
 		}
 	}
 }
 
-func (s *Script) run(ctx context.Context, connection string, done func(what string)) error {
+func (s *Script) run(ctx context.Context, connection string, done func(step)) error {
 	db, err := mssql.Open(ctx, "LSNFLOW_SOURCE_URL", connection, sessionSQL)
 	if err != nil {
 		return err
@@ -173,7 +150,7 @@ func (s *Script) run(ctx context.Context, connection string, done func(what stri
 		if _, err := db.ExecContext(ctx, step.sql); err != nil {
 			return step.explain(err)
 		}
-		done(step.what)
+		done(step)
 	}
 	return nil
 }
@@ -183,10 +160,14 @@ var (
 	innerBlock  = regexp.MustCompile(`\b(1205|1222):`)
 	innerDenial = regexp.MustCompile(`\b(229|262|15247|15517):`)
 	// refusalsOfRights are the errors of a missing permission, or of a login that is missing or hidden.
-	refusalsOfRights = []int32{229, 262, 297, 4613, 15007, 15151, 15247, 22902, 22904}
+	refusalsOfRights = []int32{229, 262, 297, 1088, 2104, 3701, 4613, 5011, 15007, 15151, 15247, 22902, 22904}
 )
 
 func (s step) explain(err error) error {
+	otherwise := ""
+	if s.otherwise != "" {
+		otherwise = "; or " + s.otherwise
+	}
 	switch {
 	case !mssql.Refused(err):
 		return fmt.Errorf("%s: %w", s.what, err)
@@ -195,7 +176,7 @@ func (s step) explain(err error) error {
 			Fix("run the command again when the table is less busy")
 	case mssql.Is(err, refusalsOfRights...) || innerDenial.MatchString(err.Error()):
 		return fault.New(fault.NotCaptured, "cannot %s: %w", s.what, err).
-			Fix("it needs %s; add --print for a script to give to a DBA", s.needs)
+			Fix("it needs %s; add --print for a script to give to a DBA%s", s.needs, otherwise)
 	}
-	return fault.New(fault.NotCaptured, "cannot %s: %w", s.what, err).Fix("clear that cause, and run the command again")
+	return fault.New(fault.NotCaptured, "cannot %s: %w", s.what, err).Fix("clear that cause, and run the command again%s", otherwise)
 }

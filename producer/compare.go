@@ -7,7 +7,6 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
-	"github.com/lsnflow/lsnflow/schema"
 )
 
 // A comparison is a load that leaves out the rows whose hashes are the topic's. Then it sweeps the topic for the keys that
@@ -31,11 +30,17 @@ func (l *loader) beginComparison(ctx context.Context, t *table, limit int) error
 		stored.Comparison = &source.Comparison{Started: time.Now().UTC()}
 		t.record.SetBookmark(nil, source.Bookmark{})
 		t.polls.hashes.beginRound()
+		t.polls.checked = false
 	}
-	if stored.Comparison.Sweep != nil {
-		return l.beginComparisonSweep(ctx, t, limit)
+	switch {
+	case stored.Comparison.Sweep == nil:
+		return l.beginChunk(ctx, t, limit, true)
+	case !t.polls.checked:
+		l.beginComparisonCheck(ctx, t)
+	default:
+		l.beginComparisonSweep(ctx, t, limit)
 	}
-	return l.beginChunk(ctx, t, limit, true)
+	return nil
 }
 
 // passComparedChunk stores the bookmark of each chunk but the last, so that a long comparison resumes.
@@ -51,12 +56,29 @@ func (l *loader) passComparedChunk(t *table, chunk source.Chunk) {
 	comparison.SweepEnd = slices.Clone(t.committedEnd)
 }
 
-func (l *loader) beginComparisonSweep(ctx context.Context, t *table, limit int) error {
+// beginComparisonCheck looks, before anything is deleted, for what no hash shows: a key that has come to repeat, and rows
+// that are only hidden. It also finds the parked rows that are gone, which may never have had a hash.
+func (l *loader) beginComparisonCheck(ctx context.Context, t *table) {
+	parked, seen, accepted := l.parseKeys(t, t.record.Parked), t.polls.hashes.countSeen(), t.record.RowSecurityAccepted
+	l.begin(ctx, t, func(ctx context.Context, from *source.Source) (tableRead, error) {
+		err := from.Database.CheckKey(ctx, t.source)
+		if err == nil && !accepted {
+			err = from.Database.CheckHiddenRows(ctx, t.source, seen)
+		}
+		if err != nil {
+			return tableRead{}, err
+		}
+		absent, err := findAbsent(ctx, from.Database, t.source, parked)
+		return tableRead{absent: absent, keys: len(parked), net: true, advance: func() { t.polls.checked = true }}, err
+	})
+}
+
+func (l *loader) beginComparisonSweep(ctx context.Context, t *table, limit int) {
 	p, comparison := t.polls, t.record.Polling.Comparison
 	partition := nextPartition(comparison.Sweep, comparison.SweepEnd)
-	if partition < 0 || p.hashes.allSeen() {
-		l.beginComparisonEnd(ctx, t)
-		return nil
+	if partition < 0 || p.hashes.countSeen() == p.hashes.count() {
+		l.endComparison(t)
+		return
 	}
 	piece := topicPiece{t.record.Topic.Name, int32(partition), comparison.Sweep[partition], comparison.SweepEnd[partition]}
 	l.begin(ctx, t, func(ctx context.Context, from *source.Source) (tableRead, error) {
@@ -72,20 +94,6 @@ func (l *loader) beginComparisonSweep(ctx context.Context, t *table, limit int) 
 			comparison.Sweep[partition] = next
 			l.out.save(t)
 		}}, err
-	})
-	return nil
-}
-
-// beginComparisonEnd looks for what no hash shows: a key that has come to repeat, and a parked row that is gone.
-func (l *loader) beginComparisonEnd(ctx context.Context, t *table) {
-	parked := l.parseKeys(t, t.record.Parked)
-	l.begin(ctx, t, func(ctx context.Context, from *source.Source) (tableRead, error) {
-		var absent []schema.Row
-		err := from.Database.CheckKey(ctx, t.source)
-		if err == nil {
-			absent, err = findAbsent(ctx, from.Database, t.source, parked)
-		}
-		return tableRead{absent: absent, keys: len(parked), net: true, advance: func() { l.endComparison(t) }}, err
 	})
 }
 

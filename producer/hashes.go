@@ -6,14 +6,15 @@ import (
 	"sync"
 )
 
-// hashes remembers each row that a topic leaves alive, in 18 bytes and the map's own room. It holds no key, and is never
-// stored. Its seeds are random, so no two rows can be made to collide. It is safe for concurrent use.
+// hashes remembers each row that a topic leaves alive, in 18 bytes. It holds no key, and is never stored. Its seeds are
+// random, so no two rows can be made to collide. It is safe for concurrent use.
 type hashes struct {
-	mu   sync.Mutex
-	rows map[keyHash]entry
-	// round flips with each comparison. unseen counts the entries that are still of the one before.
-	round  uint64
-	unseen int
+	mu sync.Mutex
+	// shards grow one at a time, so no growth holds much twice or holds up the stream.
+	shards [64]shard
+	// round flips with each comparison. unseen counts the rows whose entries are still of the one before.
+	round        uint64
+	rows, unseen int64
 }
 
 // keyHash has 80 bits: among ten million keys, two collide once in 20 billion runs.
@@ -22,8 +23,8 @@ type keyHash [10]byte
 // rowHash has its lowest bit clear.
 type rowHash uint64
 
-// unknownRow equals no row's hash.
-const unknownRow rowHash = 0
+// unknownRow equals no row's hash. Neither is zero, which a shard takes for no entry.
+const unknownRow, lowestRow rowHash = 2, 4
 
 // entry is a rowHash with the round in its lowest bit. As an array it needs no padding.
 type entry [8]byte
@@ -38,73 +39,84 @@ func hashKey(key []byte) (hash keyHash) {
 }
 
 // hashRow takes a row's Avro image, in which every value has its length and NULL its own branch.
-func hashRow(image []byte) rowHash { return max(rowHash(maphash.Bytes(rowSeed, image))&^1, 2) }
+func hashRow(image []byte) rowHash { return max(rowHash(maphash.Bytes(rowSeed, image))&^1, lowestRow) }
 
 func (e entry) row() rowHash  { return rowHash(binary.LittleEndian.Uint64(e[:]) &^ 1) }
 func (e entry) round() uint64 { return uint64(e[0] & 1) }
 
-func newHashes() *hashes { return &hashes{rows: map[keyHash]entry{}} }
+func (h *hashes) shardOf(key keyHash) *shard { return &h.shards[int(key[len(key)-1])%len(h.shards)] }
+
+// entryOf returns the entry of a row that has been seen.
+func (h *hashes) entryOf(row rowHash) (e entry) {
+	binary.LittleEndian.PutUint64(e[:], uint64(row)|h.round)
+	return e
+}
 
 func (h *hashes) count() int64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return int64(len(h.rows))
+	return h.rows
+}
+
+func (h *hashes) countSeen() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.rows - h.unseen
 }
 
 // see notes that the table has a key, and returns the hash of the row that was last published for it.
 func (h *hashes) see(key keyHash) (row rowHash, published bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	was, published := h.rows[key]
+	return h.mark(key)
+}
+
+// mark is see under the lock.
+func (h *hashes) mark(key keyHash) (row rowHash, published bool) {
+	was, published := h.shardOf(key).get(key)
 	if published && was.round() != h.round {
 		h.unseen--
-		h.store(key, was.row())
+		h.shardOf(key).set(key, h.entryOf(was.row()))
 	}
 	return was.row(), published
-}
-
-func (h *hashes) store(key keyHash, row rowHash) {
-	var e entry
-	binary.LittleEndian.PutUint64(e[:], uint64(row)|h.round)
-	h.rows[key] = e
-}
-
-func (h *hashes) put(key keyHash, row rowHash) {
-	h.see(key)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.store(key, row)
-}
-
-func (h *hashes) remove(key keyHash) {
-	h.see(key)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.rows, key)
-}
-
-// beginRound makes every key unseen.
-func (h *hashes) beginRound() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.unseen > 0 {
-		for key, e := range h.rows {
-			h.store(key, e.row())
-		}
-	}
-	h.round ^= 1
-	h.unseen = len(h.rows)
 }
 
 func (h *hashes) isUnseen(key keyHash) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	e, published := h.rows[key]
+	e, published := h.shardOf(key).get(key)
 	return published && e.round() != h.round
 }
 
-func (h *hashes) allSeen() bool {
+func (h *hashes) put(key keyHash, row rowHash) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.unseen == 0
+	if _, published := h.mark(key); !published {
+		h.rows++
+	}
+	h.shardOf(key).set(key, h.entryOf(row))
+}
+
+func (h *hashes) remove(key keyHash) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, published := h.mark(key); published {
+		h.rows--
+		h.shardOf(key).delete(key)
+	}
+}
+
+// beginRound makes every key unseen, also those that the last round has left so.
+func (h *hashes) beginRound() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i := 0; h.unseen > 0 && i < len(h.shards); i++ {
+		for at, there := range h.shards[i].slots {
+			if !there.isFree() {
+				h.shards[i].slots[at].entry = h.entryOf(there.entry.row())
+			}
+		}
+	}
+	h.round ^= 1
+	h.unseen = h.rows
 }

@@ -12,8 +12,15 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// pruneInterval spaces the prunings of a trigger's log.
-const pruneInterval = 10 * time.Minute
+const (
+	// pruneInterval spaces the prunings of a trigger's log.
+	pruneInterval = 10 * time.Minute
+	// holdPatience is how long the end of a load, or of a run, waits for an open transaction that keeps a table's polls back.
+	// Meanwhile they are at least heldInterval apart.
+	holdPatience, heldInterval = 5 * time.Second, 100 * time.Millisecond
+	// longHold is when a producer that runs on tells of such a transaction.
+	longHold = time.Minute
+)
 
 // polls is what a session keeps of a polled table.
 type polls struct {
@@ -27,13 +34,18 @@ type polls struct {
 	// zero between polls.
 	page  *polledPage
 	began time.Time
+	// awaited is the source.Poll's Awaited of the poll that began at heldSince, until the watermark has reached it.
+	awaited   int64
+	heldSince time.Time
 	// polled and compared are true once a poll, and a comparison or a load, have begun and ended in this session.
 	polled, compared bool
 	// owesComparison is true if the table was due for one when the session began.
 	owesComparison bool
+	// checked is true once the comparison that is under way may delete.
+	checked bool
 
 	// lastStep is when the table last had its turn.
-	lastStep, savedAt, prunedAt time.Time
+	lastStep, lastPoll, savedAt, prunedAt time.Time
 }
 
 // polledPage is what is left of a source.Poll.
@@ -42,6 +54,7 @@ type polledPage struct {
 	inserted map[string]bool
 	next     source.Watermark
 	more     bool
+	awaited  int64
 }
 
 // beginPolls prepares a table whose load, if it gets one, has been scheduled. starts holds its topic's lowest offsets.
@@ -51,7 +64,7 @@ func (t *table) beginPolls(starts []int64, once bool) (err error) {
 	t.polls, t.committedWatermark = p, t.record.Polling.Watermark
 	p.owesComparison = t.comparisonIsDue(now) || once && t.record.Method() == rules.Compare
 	if t.source.KeepsHashes() {
-		p.hashes, p.recalled = newHashes(), starts
+		p.hashes, p.recalled = new(hashes), starts
 		p.hasher, err = newHasher(t)
 	}
 	return err
@@ -70,10 +83,12 @@ func (t *table) pollIsDue(now time.Time, once bool) bool {
 	// A column keeps its changes for good, and a poll would only take rows from the load.
 	case capture.Method == rules.Column && t.record.Phase == control.Loading:
 		return false
-	case !t.polls.polled || !t.polls.began.IsZero():
+	case !t.polls.began.IsZero():
 		return true
+	case !t.polls.polled:
+		return t.polls.awaited == 0 || isDue(t.polls.lastPoll, heldInterval, now)
 	}
-	return !once && isDue(t.record.Polling.PolledAt, capture.Interval(), now)
+	return !once && isDue(t.polls.lastPoll, capture.Interval(), now)
 }
 
 // isCurrent reports whether a polled table has been read as its method promises, since the session began or a load ended.
@@ -118,7 +133,7 @@ func readPage(ctx context.Context, from *source.Source, table *source.Table, at 
 	if err != nil {
 		return tableRead{}, polledPage{}, err
 	}
-	page := polledPage{inserted: map[string]bool{}, next: poll.Next, more: poll.More}
+	page := polledPage{inserted: map[string]bool{}, next: poll.Next, more: poll.More, awaited: poll.Awaited}
 	for _, named := range poll.Keys {
 		page.keys = append(page.keys, named.Key)
 		if named.Inserted {
@@ -152,11 +167,33 @@ func (l *loader) passPage(t *table, page *polledPage) {
 	p.page = nil
 	stored.Watermark = page.next
 	if !page.more {
-		stored.PolledAt = p.began.UTC()
-		p.began = time.Time{}
-		p.polled = true
+		l.endPoll(t, page.awaited)
 	}
 	l.saveSeldom(t)
+}
+
+// endPoll counts a poll only once the watermark has passed all that was committed when it began.
+func (l *loader) endPoll(t *table, awaited int64) {
+	p, stored := t.polls, t.record.Polling
+	p.lastPoll, p.began = p.began, time.Time{}
+	if awaited == 0 {
+		p.awaited = 0
+		p.polled, stored.PolledAt = true, p.lastPoll.UTC()
+		return
+	}
+	if p.awaited != 0 && stored.Watermark.Mark >= p.awaited {
+		p.awaited = 0
+		p.polled, stored.PolledAt = true, p.heldSince.UTC()
+	}
+	if p.awaited == 0 {
+		p.awaited, p.heldSince = awaited, p.lastPoll
+	}
+	held := time.Since(p.heldSince)
+	p.polled = p.polled || held > holdPatience
+	if held > longHold || held > holdPatience && l.worker.config.Once {
+		l.worker.warnOnce(fault.New(fault.Advice, "an open transaction holds MIN_ACTIVE_ROWVERSION() back, so later changes of %s wait for it", t.record.Name).
+			Fix("end it (DBCC OPENTRAN names it); nothing is lost meanwhile"))
+	}
 }
 
 // saveSeldom stores the progress of a table without changes often enough that cleanup does not look like a gap.

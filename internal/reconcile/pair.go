@@ -151,6 +151,9 @@ func (p *Plan) adoptNewTables() {
 			p.Withheld = append(p.Withheld, Withheld{Name: origin.Name, Listed: p.in.Guard.Excludes(origin)})
 		} else if taken && !known[origin.ID] && (origin.Started() || origin.Feed == nil || p.in.Preview) {
 			p.adopt(origin, byName[origin.Name])
+		} else if !taken && origin.Polled() && byName[origin.Name] == nil {
+			p.advise(fault.New(fault.Advice, "table %s has a capture in the table file, but LSNFLOW_TABLES leaves it out", origin.Name).
+				Fix("list it there to publish it"))
 		}
 	}
 	p.Others = slices.DeleteFunc(p.Others, func(t *Table) bool { return t.Returning && t.Record.Phase != control.Retired })

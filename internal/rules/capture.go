@@ -2,9 +2,11 @@ package rules
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
@@ -141,7 +143,7 @@ func checkCapture(table schema.TableName, options map[string]tableOption) error 
 	for _, only := range methodOptions {
 		if option, set := options[only.name]; set && !slices.Contains(only.methods, method) {
 			return fault.Settings("%s has %s for %s, whose capture is %s", option.place, only.name, table, cmp.Or(method, CDC)).
-				Fix("remove it, or give the table one of these as its capture: %v", only.methods)
+				Fix("remove it, or give the table one of these as its capture: %s", strings.Trim(fmt.Sprint(only.methods), "[]"))
 		}
 	}
 	if _, set := options["column"]; method == Column && !set {

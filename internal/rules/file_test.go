@@ -87,7 +87,7 @@ func TestAMistakeInTheTableFileHasItsLine(t *testing.T) {
 		"    where: {a: 1, A: 2}":                     "A is given twice",
 		"    redact: {a: 'last:0'}":                   "cannot be last:0",
 		"    redact: {a: 'last: 4'}":                  "no space",
-		"    capture: tracking":                       "unknown key capture",
+		"    captures: tracking":                      "unknown key captures",
 		"    destination: {mood: history}":            "unknown key mood",
 		"    <<: {key: a}":                            "unknown key <<",
 		"redact: {a: drop}":                           "unknown key redact",

@@ -44,6 +44,8 @@ type Poll struct {
 	// Next follows them. More is true if the poll has further pages.
 	Next Watermark
 	More bool
+	// Awaited is zero unless an open transaction keeps Next back. A Mark that has reached it covers all that is committed now.
+	Awaited int64
 }
 
 // PolledKey is the key of a row that has come, gone or changed.

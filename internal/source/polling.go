@@ -14,7 +14,7 @@ type Polling struct {
 	Capture   rules.Capture `json:"capture"`
 	Watermark Watermark     `json:"watermark,omitzero"`
 	// PolledAt and ComparedAt are when the last poll and the last comparison that have ended began, on the producer's
-	// clock. A load counts as a comparison. While nothing changes they are stored only every IdleSaveInterval.
+	// clock. A poll that an open transaction keeps back has not ended. A load counts as a comparison. While nothing changes they are stored only every IdleSaveInterval.
 	PolledAt   time.Time `json:"polled_at,omitzero"`
 	ComparedAt time.Time `json:"compared_at,omitzero"`
 	// Comparison is set while one is under way.

@@ -68,10 +68,10 @@ func (m marks) poll(ctx context.Context, t *source.Table, from source.Watermark,
 	case versions.last < from.Mark:
 		return source.Poll{}, source.LostPolls(t.Name, rewoundCause)
 	case versions.settled <= from.Mark:
-		return source.Poll{Next: from}, nil
+		return source.Poll{Next: from, Awaited: versions.awaited()}, nil
 	}
 	poll, err := m.readPage(ctx, t, span{from.Mark, versions.settled}, from.Page, limit)
-	poll.Next.Mark = versions.settled
+	poll.Next.Mark, poll.Awaited = versions.settled, versions.awaited()
 	if poll.More {
 		// Rows can share a rowversion, as SELECT INTO copies it.
 		poll.Next.Mark = m.number(poll.Next.Page[0]) - 1
@@ -81,6 +81,13 @@ func (m marks) poll(ctx context.Context, t *source.Table, from source.Watermark,
 
 // versions are the database's: the last one given out, and the last below which no transaction is open.
 type versions struct{ last, settled int64 }
+
+func (v versions) awaited() int64 {
+	if v.settled < v.last {
+		return v.last
+	}
+	return 0
+}
 
 func (m marks) readVersions(ctx context.Context) (versions, error) {
 	var active, last []byte

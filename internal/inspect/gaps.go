@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/control"
@@ -26,9 +27,17 @@ func Assess(ctx context.Context, from *source.Source, pipeline control.Pipeline,
 	if err != nil {
 		return nil, err
 	}
-	standings, err := from.Method.Assess(ctx, state.Progress, plan.Subjects())
+	at, published := state.Progress, "LSN "+state.LSN.String()
+	if state.Unlogged {
+		// No table needs the changes since the log was last read.
+		if at, err = from.Method.Begin(ctx, nil); err != nil {
+			return nil, err
+		}
+		published = fmt.Sprint("cut ", state.Cut)
+	}
+	standings, err := from.Method.Assess(ctx, at, plan.Subjects())
 	if errors.Is(err, source.ErrRestored) || state.WasRestored(lineage) {
-		return nil, fault.New(fault.Gap, "database %s was restored or replaced since LSN %s was published", state.Database, state.LSN).
+		return nil, fault.New(fault.Gap, "database %s was restored or replaced since %s was published", state.Database, published).
 			Fix("run `lsnflow resync '*.*'`, then start the producer")
 	}
 	if errors.Is(err, source.ErrReplicaBehind) {
@@ -53,7 +62,7 @@ type Cleanup struct {
 	Known               bool
 }
 
-// Cleanup needs Captures and HasPublished. Its error is GapErr if there already is a gap.
+// Cleanup needs FollowsLog. Its error is GapErr if there already is a gap.
 func (s *Survey) Cleanup(ctx context.Context) (Cleanup, error) {
 	retention, known, err := s.Source.Monitor.Retention(ctx)
 	cleanup := Cleanup{Headroom: retention, Retention: retention, Known: known}

@@ -3,6 +3,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -76,19 +77,40 @@ func Take(ctx context.Context, config Config) *Survey {
 	}
 	connecting.Wait()
 	// Read last, the state is no older than the cleanup or the checkpoint that it is compared with.
-	if s.Cluster != nil {
-		if state, err := s.Pipeline.ReadSettledState(ctx, s.Cluster); err != nil {
-			s.KafkaErr = err
-		} else {
-			s.State = state
-		}
+	s.readState(ctx)
+	// The state also says which tables are polled, so it is read both before and after their catalog.
+	if choice := reconcile.Captures(cmp.Or(s.State, new(control.State)), s.Rules); choice != nil && s.Source != nil {
+		s.SourceErr = s.readChosen(ctx, choice)
+		s.readState(ctx)
 	}
 	s.planTables(ctx)
 	return s
 }
 
+func (s *Survey) readState(ctx context.Context) {
+	if s.Cluster == nil || s.KafkaErr != nil {
+		return
+	}
+	s.State = nil
+	if state, err := s.Pipeline.ReadSettledState(ctx, s.Cluster); err != nil {
+		s.KafkaErr = err
+	} else {
+		s.State = state
+	}
+}
+
+func (s *Survey) readChosen(ctx context.Context, choice source.Choice) (err error) {
+	if s.Source, err = s.Source.Choosing(ctx, choice); err != nil {
+		s.Catalog = new(source.Catalog)
+		return err
+	}
+	s.Catalog, err = s.Source.CatalogOrNames(ctx)
+	return err
+}
+
+// readSource leaves the catalog to readChosen if the settings poll a table.
 func (s *Survey) readSource(ctx context.Context) (err error) {
-	if s.Source, err = drivers.Connect(ctx, s.SourceURL, drivers.Options{}); err != nil {
+	if s.Source, err = drivers.Connect(ctx, s.SourceURL, drivers.Options{}); err != nil || s.Rules.HasPolledTables() {
 		return err
 	}
 	s.Catalog, err = s.Source.CatalogOrNames(ctx)
@@ -123,6 +145,11 @@ func (s *Survey) Captures() bool {
 
 // HasPublished reports whether the pipeline is known to have a checkpoint.
 func (s *Survey) HasPublished() bool { return s.State != nil && s.State.Cut > 0 }
+
+// FollowsLog reports whether the checkpoint is a place in the source's log, and the next start goes on from there.
+func (s *Survey) FollowsLog() bool {
+	return s.Captures() && s.HasPublished() && !s.Source.Unlogged && !s.State.Unlogged
+}
 
 // Close ends the connections.
 func (s *Survey) Close() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -32,6 +33,10 @@ type Table struct {
 	Problem error
 	// HashKeyProblem would stop a producer that has these settings' hash key.
 	HashKeyProblem error
+	// Method is the one that the producer's next start would capture the table by.
+	Method rules.Method
+	// Reload says why that start would load the table again without being asked, if it would.
+	Reload string
 }
 
 // Definition returns the table as consumers will get it, or nil if that is not known.
@@ -150,12 +155,24 @@ func (s *Survey) addTable(planned *reconcile.Table, topics map[string]kafka.Topi
 		Name: record.Name, Topic: record.Topic.Name,
 		Partitions: cmp.Or(record.Topic.Partitions, topics[record.Topic.Name].Partitions, s.EventSpec.Partitions),
 		Published:  planned.Published, Origin: planned.Origin, Source: planned.Source, Problem: planned.Problem,
-		HashKeyProblem: planned.HashKeyProblem,
+		HashKeyProblem: planned.HashKeyProblem, Method: s.methodOf(planned),
 	}
 	if planned.WasPublished() {
 		t.Stored = planned.Stored
+		t.Reload = planned.ReloadCause()
+		if was := t.Stored.Method(); was != t.Method {
+			t.Reload = fmt.Sprintf("its capture changes from %s to %s", was, t.Method)
+		}
 	}
 	s.Tables = append(s.Tables, t)
+}
+
+// methodOf goes by the settings and the record, unless the source has described the table.
+func (s *Survey) methodOf(planned *reconcile.Table) rules.Method {
+	if planned.Origin != nil && s.Captures() {
+		return cmp.Or(planned.Origin.Capture.Method, rules.CDC)
+	}
+	return cmp.Or(s.Rules.Capture(planned.Names()...).Method, planned.Record.Method())
 }
 
 // compareTopics returns those that exist. If they cannot be described, the plan takes them as they were.

@@ -63,6 +63,9 @@ func (t *Table) storedPollGap() string {
 	return ""
 }
 
+// ReloadCause says why a table is resynced without anyone's asking, if it is.
+func (t *Table) ReloadCause() string { return t.reloadCause }
+
 // reload has a table resynced without anyone's asking, since no change that its method promises is lost.
 func (t *Table) reload(why string) {
 	t.Remedy = source.Resync

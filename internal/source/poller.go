@@ -68,10 +68,15 @@ func (t *Table) ComparisonInterval() time.Duration {
 	switch {
 	case capture.Method == rules.Compare:
 		return capture.Interval()
-	case capture.Method == rules.Tracking && !t.eludesTracking():
+	case !t.PollsCanMiss():
 		return cmp.Or(capture.CompareEvery, rules.Never)
 	}
 	return cmp.Or(capture.CompareEvery, rules.DefaultCompareEvery)
+}
+
+// PollsCanMiss reports whether some write to a polled table would be found only by a comparison.
+func (t *Table) PollsCanMiss() bool {
+	return t.Origin.Capture.Method != rules.Tracking || t.eludesTracking()
 }
 
 // eludesTracking reports whether a write can go unnamed: a key that only changes its letter case or trailing spaces is

@@ -7,6 +7,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/inspect"
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
 )
 
@@ -27,21 +28,38 @@ func (d *doctor) examineSource(ctx context.Context) {
 	if d.SourceErr != nil {
 		d.report.Tell("rights", fault.Failure, d.SourceErr)
 	} else {
-		if d.report.Passed("cdc", d.Source.Unready) {
+		if !d.Source.Unlogged && d.report.Passed("cdc", d.Source.Unready) {
 			d.report.Okay("cdc", "the database has CDC")
 		}
 		d.checkChoice()
 		d.checkTables(ctx)
 	}
-	var streams []*source.Stream
+	d.checkSetUp(ctx)
+	if d.FollowsLog() {
+		d.checkCleanup(ctx)
+	} else if d.Captures() && d.HasPublished() && d.report.Passed("checkpoint", d.GapErr) {
+		d.report.Okay("checkpoint", "no gap follows cut %d", d.State.Cut)
+	}
+}
+
+// checkSetUp gives the Poller the log's tables too, since it may have left something on them.
+func (d *doctor) checkSetUp(ctx context.Context) {
+	var all, logged []*source.Stream
 	for _, t := range d.Tables {
-		if t.Source != nil {
-			streams = append(streams, t.Stream())
+		if t.Source == nil {
+			continue
+		}
+		all = append(all, t.Stream())
+		if !t.Origin.Polled() {
+			logged = append(logged, t.Stream())
 		}
 	}
-	d.Source.Monitor.Diagnose(ctx, d.report, streams, d.Captures())
-	if d.Captures() && d.HasPublished() {
-		d.checkCleanup(ctx)
+	if !d.Source.Unlogged {
+		d.Source.Monitor.Diagnose(ctx, d.report, logged, d.Captures())
+	}
+	if d.Captures() {
+		d.checkPolledTables()
+		d.Source.Poller.Diagnose(ctx, d.report, all)
 	}
 }
 
@@ -51,8 +69,8 @@ func (d *doctor) checkChoice() {
 	if len(d.Plan.Problems) > 0 {
 		d.report.Tell("tables", fault.Failure, errors.Join(d.Plan.Problems...))
 	} else if d.Captures() && len(d.Tables) == 0 {
-		d.report.Add("tables", fault.Failure, "the settings choose no table with CDC",
-			"run `lsnflow enable TABLE...`, or check LSNFLOW_TABLES and LSNFLOW_EXCLUDE_TABLES")
+		d.report.Add("tables", fault.Failure, "the settings choose no table with CDC or another capture",
+			"run `lsnflow enable TABLE...`, or check LSNFLOW_TABLES and LSNFLOW_EXCLUDE_TABLES, or "+source.WithoutCDC)
 	}
 }
 
@@ -88,9 +106,13 @@ func (d *doctor) checkTable(ctx context.Context, t *inspect.Table) bool {
 	return d.report.Passed("rows", err)
 }
 
+// awaitsLoad counts a comparison as a load.
 func (d *doctor) awaitsLoad(t *inspect.Table) bool {
+	if t.Reload != "" || t.Origin.Polled() && t.Source.ComparisonInterval() != rules.Never {
+		return true
+	}
 	if t.Stored == nil {
-		return !d.Rules.SkipLoad.Table(t.Name)
+		return !d.Rules.SkipLoad.Table(t.Name) || t.Source.KeepsHashes()
 	}
 	return t.Stored.Phase == control.Loading
 }

@@ -8,11 +8,38 @@ import (
 	"github.com/lsnflow/lsnflow/internal/source"
 )
 
+// captureUnused is the state of capture in a pipeline that reads no log.
+const captureUnused source.CaptureState = "unused"
+
 func (s *Status) readSource(ctx context.Context, seen *inspect.Survey) error {
 	from := seen.Source
 	if from.Unready != nil {
 		return from.Unready
 	}
+	if from.Unlogged {
+		s.Source = &Source{Database: from.Database.Name(), Capture: source.Health{State: captureUnused, Reason: "not used, as every table is polled"}}
+	} else if err := s.readCapture(ctx, from); err != nil {
+		return err
+	}
+	for _, t := range seen.Tables {
+		s.fail(t.Problem)
+		if t.Source != nil {
+			accepted := seen.AcceptsRowSecurity(t) || (t.Stored != nil && t.Stored.RowSecurityAccepted)
+			s.fail(from.Method.Check(ctx, t.Source, accepted))
+		}
+	}
+	if !seen.FollowsLog() {
+		return seen.GapErr
+	}
+	cleanup, err := seen.Cleanup(ctx)
+	if err != nil {
+		return err
+	}
+	s.Source.Cleanup = &Cleanup{Seconds(cleanup.Headroom), Seconds(cleanup.Retention), !cleanup.Known}
+	return s.measurePublishing(ctx, seen)
+}
+
+func (s *Status) readCapture(ctx context.Context, from *source.Source) error {
 	health, err := from.Monitor.Health(ctx)
 	if err != nil {
 		return err
@@ -25,22 +52,7 @@ func (s *Status) readSource(ctx context.Context, seen *inspect.Survey) error {
 	if health.State == source.CaptureStopped {
 		s.Stalled = append(s.Stalled, Stall{Capture, health.Reason, health.Fix})
 	}
-	for _, t := range seen.Tables {
-		s.fail(t.Problem)
-		if t.Source != nil {
-			accepted := seen.AcceptsRowSecurity(t) || (t.Stored != nil && t.Stored.RowSecurityAccepted)
-			s.fail(from.Method.Check(ctx, t.Source, accepted))
-		}
-	}
-	if !seen.HasPublished() {
-		return nil
-	}
-	cleanup, err := seen.Cleanup(ctx)
-	if err != nil {
-		return err
-	}
-	s.Source.Cleanup = &Cleanup{Seconds(cleanup.Headroom), Seconds(cleanup.Retention), !cleanup.Known}
-	return s.measurePublishing(ctx, seen)
+	return nil
 }
 
 // measurePublishing goes by each table's oldest waiting change, so that an idle table has no lag.
@@ -50,7 +62,7 @@ func (s *Status) measurePublishing(ctx context.Context, seen *inspect.Survey) er
 		streams []*source.Stream
 	)
 	for _, t := range s.Tables {
-		if t.known.Stored != nil && t.known.Source != nil {
+		if t.known.Stored != nil && t.known.Source != nil && t.Polls == nil && !t.known.Origin.Polled() {
 			tables = append(tables, t)
 			streams = append(streams, t.known.Stream())
 		}

@@ -104,6 +104,8 @@ type Table struct {
 	// Phase is the producer's, or "new" for a table that it has not taken up.
 	Phase control.Phase `json:"phase"`
 	Load  *Load         `json:"load,omitempty"`
+	// Polls is nil unless the table is published as a polled one.
+	Polls *Polls `json:"polls,omitempty"`
 	// PublishLag is this table's part of Kafka.Lag.
 	PublishLag *Seconds `json:"publish_lag_seconds"`
 	// EndOffsets holds the offset after the last event of each partition.

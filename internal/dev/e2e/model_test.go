@@ -49,6 +49,12 @@ type model struct {
 	kind   keyKind
 	random *rand.Rand
 	rows   map[int]modelRow // by slot
+	// touch is what each UPDATE also sets.
+	touch string
+}
+
+func newModel(kind keyKind, stream int) *model {
+	return &model{kind: kind, random: rand.New(rand.NewPCG(*seed, uint64(stream))), rows: map[int]modelRow{}}
 }
 
 type modelRow struct {
@@ -108,10 +114,14 @@ func (m *model) fill(slot int) string {
 	return fmt.Sprintf("%s%d, %s", literals, row.amount, literal(row.note))
 }
 
+func (m *model) insert(slot int) string {
+	return "INSERT dbo.T (" + strings.Join(m.keyNames(), ", ") + ", amount, note) VALUES (" + m.fill(slot) + ")"
+}
+
 func (m *model) change(slot int) string {
 	row, taken := m.rows[slot]
 	if !taken {
-		return "INSERT dbo.T VALUES (" + m.fill(slot) + ")"
+		return m.insert(slot)
 	}
 	where := " WHERE " + m.equate(row.key, " AND ")
 	delete(m.rows, slot)
@@ -134,7 +144,7 @@ func (m *model) change(slot int) string {
 		assignment = "amount = amount + 1"
 	}
 	m.rows[slot] = row
-	return "UPDATE dbo.T SET " + assignment + where
+	return "UPDATE dbo.T SET " + assignment + m.touch + where
 }
 
 // transaction returns up to six changes, which often fall on one key.
@@ -165,7 +175,7 @@ func TestRandomChangesLeaveTheDestinationEqualToTheModel(t *testing.T) {
 			onEachDestination(t, func(t *testing.T, p *pipeline) {
 				t.Logf("-seed %d", *seed)
 				p.allowStringKeys()
-				followModel(t, p, &model{kind, rand.New(rand.NewPCG(*seed, uint64(number))), map[int]modelRow{}})
+				followModel(t, p, newModel(kind, number))
 			})
 		})
 	}

@@ -103,7 +103,7 @@ func TestRandomChangesLeaveEachModeEqualToTheModel(t *testing.T) {
 			onEachDestination(t, func(t *testing.T, p *pipeline) {
 				t.Logf("-seed %d", *seed)
 				random := rand.New(rand.NewPCG(*seed, uint64(len(t.Name()))))
-				c := &chronicle{model: &model{keyKinds[*seed%uint64(len(keyKinds))], random, map[int]modelRow{}}, events: map[string][]string{}}
+				c := &chronicle{model: &model{kind: keyKinds[*seed%uint64(len(keyKinds))], random: random, rows: map[int]modelRow{}}, events: map[string][]string{}}
 				p.allowStringKeys()
 				p.set(p.tableFile(fmt.Sprintf("{match: dbo.T, destination: {mode: %s, metadata: %t}}", mode, random.IntN(2) == 0)))
 				c.live(p)

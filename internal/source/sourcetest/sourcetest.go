@@ -208,39 +208,51 @@ func testExpiryDuringARead(s *stream) {
 }
 
 func testReads(s *stream) {
+	s.open(source.Options{})
+	checkReads(s.t, s.driver, s.streams[0].Table)
+}
+
+// checkReads takes table A while it is empty.
+func checkReads(t *testing.T, driver Driver, table *source.Table) {
 	const rows, limit = 7, 3
 	var (
 		inserts []string
 		want    []schema.Row
 	)
 	for id := range int64(rows) {
-		inserts = append(inserts, fmt.Sprintf("INSERT INTO A VALUES (%d, %d)", id, -id))
+		inserts = append(inserts, fmt.Sprintf("INSERT INTO A (id, v) VALUES (%d, %d)", id, -id))
 		want = append(want, schema.Row{schema.IntValue(id), schema.IntValue(-id)})
 	}
-	s.driver.Commit(inserts...)
-	s.open(source.Options{})
-	ctx, db, table := s.t.Context(), s.driver.Source.Database, s.streams[0].Table
+	driver.Commit(inserts...)
+	ctx, db := t.Context(), driver.Source.Database
 
 	var loaded []schema.Row
 	for chunk := (source.Chunk{}); !chunk.Last && len(loaded) <= rows; {
 		var err error
 		chunk, err = db.Chunk(ctx, table, chunk.Next, limit)
-		s.must(err)
+		must(t, err)
 		if len(chunk.Rows) > limit {
-			s.t.Errorf("a chunk has %d rows", len(chunk.Rows))
+			t.Errorf("a chunk has %d rows", len(chunk.Rows))
 		}
 		loaded = append(loaded, chunk.Rows...)
 	}
 	if !slices.EqualFunc(loaded, want, slices.Equal) {
-		s.t.Errorf("the chunks have %v, want %v", loaded, want)
+		t.Errorf("the chunks have %v, want %v", loaded, want)
 	}
 
 	var found []schema.Row
-	s.must(db.Lookup(ctx, table, []schema.Row{{schema.IntValue(2)}, {schema.IntValue(rows)}}, func(row schema.Row) error {
+	must(t, db.Lookup(ctx, table, []schema.Row{{schema.IntValue(2)}, {schema.IntValue(rows)}}, func(row schema.Row) error {
 		found = append(found, row)
 		return nil
 	}))
 	if !slices.EqualFunc(found, want[2:3], slices.Equal) {
-		s.t.Errorf("the lookup found %v, want %v", found, want[2])
+		t.Errorf("the lookup found %v, want %v", found, want[2])
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -53,9 +53,7 @@ type stream struct {
 
 func (s *stream) must(err error) {
 	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	must(s.t, err)
 }
 
 // begin stores the place of a first run.

@@ -54,9 +54,10 @@ type Tracking struct {
 
 // Overlap lets a Mark that is a time wait for late commits.
 type Overlap struct {
-	// Latest is the highest time that has been read. Pending was that at PendingSince, and becomes the Mark once every
-	// write up to it has had the time to commit.
+	// Latest is the highest time that has been read, first at LatestSince. Pending was that at PendingSince, and becomes
+	// the Mark once every write up to it has had the time to commit.
 	Latest       int64     `json:"latest"`
+	LatestSince  time.Time `json:"latest_since"`
 	Pending      int64     `json:"pending"`
 	PendingSince time.Time `json:"pending_since"`
 	// Began is the server's time in UTC when the last poll began, and UTCOffset that of its wall clock.
@@ -64,7 +65,6 @@ type Overlap struct {
 	UTCOffset time.Duration `json:"utc_offset,omitempty"`
 	// HeldUntil keeps the Mark back while a clock that was set back repeats its times.
 	HeldUntil time.Time `json:"held_until,omitzero"`
-	// Skims is true for a poll that reads only what follows Latest, and Reread once another kind has ended. Neither is
-	// stored, so a session's first poll reads the whole overlap.
-	Skims, Reread bool `json:"-"`
+	// Reread is true once a poll has read the whole overlap. It is not stored, so a session's first poll does that.
+	Reread bool `json:"-"`
 }

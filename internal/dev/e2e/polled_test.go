@@ -264,7 +264,8 @@ func TestAComparisonNeedsOnlySelectAndDeletesNoRowThatIsHidden(t *testing.T) {
 func TestAViewOverAMaskedColumnIsRefused(t *testing.T) {
 	t.Parallel()
 	admin, _ := newEmbedded(t, testenv.SQLite(t))
-	admin.exec("CREATE TABLE dbo.Base (id int PRIMARY KEY, mail varchar(9) MASKED WITH (FUNCTION = 'default()'))",
+	admin.exec("CREATE TABLE dbo.Base (id int PRIMARY KEY, mail varchar(9))",
+		"ALTER TABLE dbo.Base ALTER COLUMN mail ADD MASKED WITH (FUNCTION = 'default()')",
 		"CREATE VIEW dbo.T AS SELECT id, mail FROM dbo.Base")
 	p, login := admin.asNewLogin()
 	admin.exec("CREATE USER "+login+" FOR LOGIN "+login, "GRANT SELECT ON SCHEMA::dbo TO "+login)

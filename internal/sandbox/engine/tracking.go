@@ -57,6 +57,7 @@ func (s *Session) trackDatabase(node *syntax.TrackDatabase) {
 
 func (s *Session) trackTable(node *syntax.TrackTable) {
 	t := s.tx.edit(s.userTable(node.Table))
+	t.modified = s.server.now(value.DateTime)
 	switch tracked := t.tracking.log != nil; {
 	case !node.Enable && !tracked:
 		value.Raise(4998, "Change tracking is not enabled on table '%s'.", t.name.Object)

@@ -18,9 +18,11 @@ type Column struct {
 	Server func(context.Context) (source.Server, error)
 	// MayBeLocal is true if the times may be those of the server's wall clock. Otherwise they are in UTC.
 	MayBeLocal bool
-	// Settle is the overlap, and the time for which writes get one and the same value.
-	Settle time.Duration
+	// Overlap is how late a row may be committed. Step is the time for which writes get one and the same value.
+	Overlap, Step time.Duration
 }
+
+func (c Column) settleTime() time.Duration { return c.Overlap + c.Step }
 
 // Rows reads the rows that a Column orders.
 type Rows struct {
@@ -78,8 +80,9 @@ func (c Column) Begin(ctx context.Context, highest func(through int64) (int64, e
 		return source.Watermark{}, err
 	}
 	latest, err := highest(now.present())
-	return source.Watermark{Mark: earlier(latest, c.Settle), Overlap: source.Overlap{
-		Latest: latest, Pending: latest, PendingSince: now.utc.Add(time.Since(asked)), Began: now.utc, UTCOffset: now.offset,
+	return source.Watermark{Mark: earlier(latest, c.settleTime()), Overlap: source.Overlap{
+		Latest: latest, LatestSince: now.utc, Pending: latest, PendingSince: now.utc.Add(time.Since(asked)),
+		Began: now.utc, UTCOffset: now.offset,
 	}}, err
 }
 
@@ -90,35 +93,32 @@ func (c Column) Poll(ctx context.Context, rows Rows, at source.Watermark) (sourc
 	if err != nil {
 		return source.Poll{}, err
 	}
-	if at.Page == nil {
-		beginPass(&at, now, c.Settle)
-	}
 	above := at.Mark
-	// Latest rises from page to page, but Page leads past the rows that share it.
-	if at.Overlap.Skims && at.Page == nil {
-		above = max(at.Mark, at.Overlap.Latest)
+	// On later pages, Page leads past all that has been read.
+	if at.Page == nil {
+		above = c.beginPass(&at, now)
 	}
 	poll, err := rows.ReadPage(above, markOf(now.utc.Add(furthestAhead)), at.Page)
 	if err != nil {
 		return poll, err
 	}
 	for _, row := range poll.Rows {
-		if mark := rows.MarkOf(row); mark <= now.present() {
-			at.Overlap.Latest = max(at.Overlap.Latest, mark)
+		if mark := rows.MarkOf(row); mark > at.Overlap.Latest && mark <= now.present() {
+			at.Overlap.Latest, at.Overlap.LatestSince = mark, now.utc
 		}
 	}
 	at.Page = poll.Next.Page
 	if !poll.More {
-		endPass(&at, now.utc.Add(time.Since(asked)), c.Settle)
+		endPass(&at, now.utc.Add(time.Since(asked)), c.settleTime())
 	}
 	poll.Next = at
 	return poll, nil
 }
 
-// beginPass decides what a poll reads. After a clock was set back, the Mark goes back as far, and stays there until the
-// clock has regained that time.
-func beginPass(at *source.Watermark, now clock, settle time.Duration) {
-	o := &at.Overlap
+// beginPass returns the mark above which a poll reads. After a clock was set back, the Mark goes back as far, and stays
+// there until the clock has regained that time.
+func (c Column) beginPass(at *source.Watermark, now clock) (above int64) {
+	o, settle := &at.Overlap, c.settleTime()
 	// jitter covers the rounding of the server's clock.
 	const jitter = 10 * time.Millisecond
 	if step := max(o.Began.Sub(now.utc), 0) + max(o.UTCOffset-now.offset, 0); step > jitter {
@@ -127,8 +127,16 @@ func beginPass(at *source.Watermark, now clock, settle time.Duration) {
 		o.PendingSince = now.utc
 		o.Reread = false
 	}
+	// Writes go on getting the latest time for a step, and most commit within a second.
+	mayShareLatest := o.Began.Sub(o.LatestSince) < c.Step+time.Second
 	o.Began, o.UTCOffset = now.utc, now.offset
-	o.Skims = o.Reread && o.Began.Sub(o.PendingSince) < settle
+	switch {
+	case !o.Reread || o.Began.Sub(o.PendingSince) >= settle:
+		return at.Mark
+	case mayShareLatest:
+		return max(at.Mark, earlier(o.Latest, c.Step))
+	}
+	return max(at.Mark, o.Latest)
 }
 
 // endPass moves the Mark up if the poll began after every write up to Pending has had its time.

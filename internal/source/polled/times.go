@@ -20,11 +20,14 @@ const (
 
 func (m marks) times() overlap.Column {
 	step := time.Second / time.Duration(math.Pow10(m.column.Type.Scale))
-	if m.column.Type.Name == "smalldatetime" {
+	switch m.column.Type.Name {
+	case "smalldatetime":
 		step = time.Minute
+	case "datetime":
+		step = 4 * time.Millisecond
 	}
 	local := m.zone == eitherClock && m.column.Type.Kind() == schema.KindDateTime
-	return overlap.Column{Server: m.db.Server, MayBeLocal: local, Settle: m.overlap + step}
+	return overlap.Column{Server: m.db.Server, MayBeLocal: local, Overlap: m.overlap, Step: step}
 }
 
 func (m marks) beginTimes(ctx context.Context) (source.Watermark, error) {

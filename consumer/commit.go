@@ -20,9 +20,10 @@ func (f *follower) commitAt(ctx context.Context, cut publishedCut) error {
 		return err
 	}
 	loading := setOf(cut.Loading)
+	f.ties.notePolled(cut.Polled)
 	// A retired table gets no more changes, and counts as soon as it has the last.
 	unsettled := func(t *table) bool {
-		return f.isReadAhead(t, cut) || t.Phase != control.Retired && (loading[t.Name] || f.isTorn(t, cut))
+		return f.isReadAhead(t, cut) || f.isStillRefused(t) || t.Phase != control.Retired && (loading[t.Name] || f.isTorn(t, cut))
 	}
 	if err := f.holdTies(unsettled); err != nil {
 		return err
@@ -64,10 +65,10 @@ func (f *follower) isTorn(t *table, cut publishedCut) bool {
 	return f.isReadAhead(t, cut) || f.holes.has(t.Name)
 }
 
-// placeAt gives each partition its phase at a cut. It reports whether all tables equal the source there.
+// placeAt gives each partition its phase at a cut. It reports whether all tables but the polled ones equal the source there.
 func (f *follower) placeAt(cut publishedCut, loading map[schema.TableName]bool) (consistent bool) {
 	consistent = true
-	parked := setOf(cut.Parked)
+	parked, polled := setOf(cut.Parked), setOf(cut.Polled)
 	for _, t := range f.tables {
 		phase := destination.Streaming
 		switch {
@@ -77,8 +78,10 @@ func (f *follower) placeAt(cut publishedCut, loading map[schema.TableName]bool) 
 			phase = destination.Stopped
 		case f.isTorn(t, cut) || t.missedDeletes():
 			phase = destination.Behind
-		case loading[t.Name] || parked[t.Name] || t.sweepDue:
+		case loading[t.Name] || t.sweepDue || parked[t.Name] && !polled[t.Name]:
 			phase = destination.Loading
+		case polled[t.Name]:
+			phase = destination.Polled
 		}
 		if phase == destination.Behind || phase == destination.Loading {
 			consistent = false

@@ -58,6 +58,8 @@ type consumer struct {
 	// destinationID names the group, so that two destinations never share one.
 	destinationID string
 	summary       Summary
+	// refused is what a session that has ended at a conflict leaves for the next.
+	refused refusals
 }
 
 func newConsumer(config Config) (*consumer, error) {
@@ -206,7 +208,10 @@ func (c *consumer) inSession(ctx context.Context, progressed func(), work func(*
 	if err == nil {
 		s.recordCommits(ctx)
 		err = work(s)
-		err = cmp.Or(s.stager.writer.wait(), err)
+		// A conflict that the next session will wait out is no failure.
+		if failure := s.stager.writer.wait(); c.refused == nil {
+			err = cmp.Or(failure, err)
+		}
 	}
 	if errors.Is(err, destination.ErrFenced) {
 		// Leave time for the group to say so, or this worker would fence its successor in turn.

@@ -29,10 +29,13 @@ type follower struct {
 	behind map[*table]bool
 	holes  holes
 	ties   ties
+	// refused holds what the destination refused at the end of the session before, and in those that it went on from.
+	refused refusals
 }
 
 func (s *session) follow(ctx context.Context, election *kafka.Election) (err error) {
 	f := &follower{session: s, election: election, behind: map[*table]bool{}, holes: holes{}, ties: s.findTies()}
+	f.refused, s.worker.refused = s.worker.refused, nil
 	f.keepLimitWhileHeld(stall.From(ctx))
 	from := kafka.Offsets{}
 	for _, t := range s.tables {
@@ -53,7 +56,7 @@ func (s *session) follow(ctx context.Context, election *kafka.Election) (err err
 		return err
 	}
 	defer f.feed.close()
-	defer func() { err = cmp.Or(f.report(context.WithoutCancel(ctx)), err) }()
+	defer func() { err = f.outwaitConflict(cmp.Or(f.report(context.WithoutCancel(ctx)), err)) }()
 	s.worker.summary.Cut, s.worker.summary.LSN = s.checkpoint.Cut.Number, s.checkpoint.Cut.LSN
 
 	if err := f.bootstrap(ctx); err != nil {
@@ -75,6 +78,9 @@ func (s *session) follow(ctx context.Context, election *kafka.Election) (err err
 			return err
 		}
 		number = cut.Number
+	}
+	if err := f.standingRefusal(); err != nil {
+		return err
 	}
 	if waiting := s.stager.events + f.ties.leftOut(); waiting > 0 {
 		s.config.Logger.Warn("the last events wait for the rest of their transaction or load; run the producer, then the consumer again",

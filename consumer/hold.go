@@ -14,6 +14,8 @@ import (
 type tie struct {
 	tables []*table
 	held   bool
+	// polled is true if one of the tables is, so that even a whole cut may be a state that the source never had.
+	polled bool
 	// events counts those that are staged and not committed, and leftOut those of them that a commit has left out.
 	events, leftOut int64
 	// committed has each partition's position as the destination holds it.
@@ -39,6 +41,7 @@ func (s *session) findTies() ties {
 		for _, dest := range tables {
 			t := byDest[dest]
 			tied.tables = append(tied.tables, t)
+			tied.polled = tied.polled || t.Polling != nil
 			found.of[t] = tied
 			for _, p := range t.partitions {
 				tied.committed[p] = p.PartitionPosition
@@ -76,8 +79,10 @@ func (f *follower) holdTies(unsettled func(*table) bool) error {
 			t.dest.Held = held
 		}
 		if held {
-			f.config.Logger.Info("holding a table and those tied to it until it has loaded or caught up, for the destination's foreign keys or unique indexes",
-				"table", tied.tables[cause].Name, "tables", len(tied.tables))
+			if t := tied.tables[cause]; !f.isStillRefused(t) {
+				f.config.Logger.Info("holding a table and those tied to it until it has loaded or caught up, for the destination's foreign keys or unique indexes",
+					"table", t.Name, "tables", len(tied.tables))
+			}
 			f.markBehind(tied)
 			continue
 		}
@@ -125,6 +130,12 @@ func (f *follower) markBehind(tied *tie) {
 
 // commitUnheld starts to commit all that is staged, except for the tables that are held.
 func (f *follower) commitUnheld(ctx context.Context, cut *destination.AppliedCut) error {
+	// If the commit that is under way meets a conflict, the ties must still have the positions that it has tried.
+	if slices.ContainsFunc(f.ties.all, func(tied *tie) bool { return tied.polled }) {
+		if err := f.stager.writer.wait(); err != nil {
+			return err
+		}
+	}
 	moved := f.stager.moved
 	f.stager.moved = nil
 	for _, p := range moved {

@@ -45,14 +45,19 @@ func (s *session) noteBreaks(ctx context.Context) error {
 	return err
 }
 
-// warnOfUnproven names the tables that keep the destination from being consistent until someone acts.
+// warnOfUnproven names the tables that are in doubt until someone acts.
 func (s *session) warnOfUnproven(ctx context.Context) error {
 	stored, err := s.dest.Checkpoint(ctx)
 	for _, t := range s.tables {
-		if proof := stored.Proofs[t.Name]; proof.Unproven && !proof.SweepDue && t.Phase != control.Retired {
-			s.config.Logger.Warn("a table may differ from the source, so the destination is not marked consistent; "+
-				"`lsnflow verify` can show that it is equal, and `lsnflow resync` makes it so", "table", t.Name, "cause", proof.Cause)
+		proof := stored.Proofs[t.Name]
+		if !proof.Unproven || proof.SweepDue || t.Phase == control.Retired {
+			continue
 		}
+		doubt := "a table may differ from the source, so the destination is not marked consistent"
+		if t.Polling != nil {
+			doubt = "a polled table may differ from the source"
+		}
+		s.config.Logger.Warn(doubt+"; `lsnflow verify` can show that it is equal, and `lsnflow resync` makes it so", "table", t.Name, "cause", proof.Cause)
 	}
 	return err
 }

@@ -51,6 +51,9 @@ type Cut struct {
 	// Loading, Parked and Incomplete list the tables whose events do not add up to the source at LSN. An incomplete table
 	// was never loaded, lacks a new column's values, has lost changes, or is left out by the producer.
 	Loading, Parked, Incomplete []schema.TableName
+	// Polled lists the loaded tables that are not read from the source's log. LSN and Whole say nothing about them, and
+	// LSN is zero if the pipeline has never had another kind.
+	Polled []schema.TableName
 }
 
 // Reader reads a pipeline's committed events, in order for each key, and its cuts. Its caller stores its Position.
@@ -163,7 +166,7 @@ func (r *Reader) closeCut(ctx context.Context) (Message, error) {
 	r.closing = nil
 	return Message{Cut: &Cut{
 		Epoch: cut.Epoch, Number: cut.Number, LSN: cut.LSN, SourceTime: cut.SourceTime, Whole: cut.Whole && len(r.holes) == 0,
-		Loading: cut.Loading, Parked: cut.Parked, Incomplete: r.incompleteAt(cut.Number),
+		Loading: cut.Loading, Parked: cut.Parked, Incomplete: r.incompleteAt(cut.Number), Polled: cut.Polled,
 	}}, nil
 }
 

@@ -64,6 +64,8 @@ type partition struct {
 	destination.PartitionPosition
 	// stored is the offset in the last commit that was started, which the next one compares and sets.
 	stored int64
+	// showsPolled is true in key consistency if the stored phase is polled. Phase is then behind, as it follows no cuts.
+	showsPolled bool
 	// moved is true while the partition is in stager.moved.
 	moved bool
 	// missedDeletes counts the tombstones that were published, and that compaction removed before they were read.
@@ -79,7 +81,7 @@ func (t *table) follows() bool {
 }
 
 func followsCuts(phase destination.Phase) bool {
-	return phase == destination.Streaming || phase == destination.Loading
+	return phase == destination.Streaming || phase == destination.Polled || phase == destination.Loading
 }
 
 func (t *table) hasUnread() bool {
@@ -183,7 +185,13 @@ func (s *session) locateCuts(ctx context.Context) (err error) {
 func (s *session) chooseTables(ctx context.Context) (stopped []destination.Advance, err error) {
 	stored := map[schema.TableName][]*partition{}
 	for _, position := range s.checkpoint.Positions {
-		stored[position.Table] = append(stored[position.Table], &partition{PartitionPosition: s.withSeenAt(position), stored: position.Next})
+		p := new(partition)
+		if s.checkpoint.Shared {
+			p.takeShared(position)
+			position = p.PartitionPosition
+		}
+		p.PartitionPosition, p.stored = s.withSeenAt(position), position.Next
+		stored[position.Table] = append(stored[position.Table], p)
 	}
 	for _, state := range s.state.Tables {
 		t := &table{Table: state, partitions: stored[state.Name], sweepDue: s.checkpoint.Proofs[state.Name].SweepDue}

@@ -33,8 +33,8 @@ type sharer struct {
 	lastSeen time.Time
 	// outSince is when the worker began to wait for the group, or zero while it is a member.
 	outSince time.Time
-	// loading holds the tables that the latest cut lists as such.
-	loading map[schema.TableName]bool
+	// loading and polled hold the tables that the latest cut lists as such.
+	loading, polled map[schema.TableName]bool
 	// counts holds the producer's latest count of tombstones for each partition that has not been compared with it.
 	counts map[*partition]control.PartitionEnd
 }
@@ -49,7 +49,7 @@ func (s *session) share(ctx context.Context) error {
 	}
 	defer cuts.Close()
 	w := &sharer{session: s, owned: map[*partition]bool{}, lastSeen: time.Now(), outSince: time.Now(), counts: map[*partition]control.PartitionEnd{}}
-	w.loading = setOf(stateCut(s.state).Loading)
+	w.notePhases(stateCut(s.state).Cut)
 	for _, t := range s.tables {
 		for i, p := range t.partitions {
 			if t.Deletes != nil {
@@ -125,8 +125,7 @@ func (w *sharer) acquire(ctx context.Context, assigned map[string]map[int32]kgo.
 		}
 		p := t.partitions[position.Partition]
 		if p.stored != position.Next {
-			p.PartitionPosition = position
-			p.stored = position.Next
+			p.takeShared(position)
 			t.expectNext(p)
 		}
 		w.owned[p] = true
@@ -138,6 +137,14 @@ func (w *sharer) acquire(ctx context.Context, assigned map[string]map[int32]kgo.
 		}
 	}
 	return offsets, nil
+}
+
+// takeShared takes a position that was stored in key consistency.
+func (p *partition) takeShared(position destination.PartitionPosition) {
+	p.PartitionPosition, p.stored = position, position.Next
+	if p.showsPolled = p.Phase == destination.Polled; p.showsPolled {
+		p.Phase = destination.Behind
+	}
 }
 
 func (w *sharer) join(context.Context, *kgo.Client, map[string][]int32) {
@@ -235,10 +242,23 @@ func (w *sharer) review(ctx context.Context, mine func(*partition) bool) error {
 	if _, err := w.sweeper.sweep(ctx, w.loading); err != nil {
 		return err
 	}
+	w.showPolled(mine)
 	if err := w.stager.commit(ctx); err != nil {
 		return err
 	}
 	return w.audit(ctx)
+}
+
+// showPolled has the next commit store which of the partitions that mine picks are polled.
+func (w *sharer) showPolled(mine func(*partition) bool) {
+	for _, t := range w.tables {
+		for _, p := range t.partitions {
+			if polled := w.polled[t.Name]; p.showsPolled != polled && mine(p) {
+				p.showsPolled, p.Phase = polled, destination.Behind
+				w.stager.move(p)
+			}
+		}
+	}
 }
 
 func (w *sharer) markSeen(ctx context.Context) error {
@@ -291,8 +311,12 @@ func (w *sharer) watchCuts(cuts *kafka.Tail) error {
 	}
 }
 
+func (w *sharer) notePhases(cut control.Cut) {
+	w.loading, w.polled = setOf(cut.Loading), setOf(cut.Polled)
+}
+
 func (w *sharer) noteCut(cut control.Cut) {
-	w.loading = setOf(cut.Loading)
+	w.notePhases(cut)
 	for _, end := range cut.Offsets {
 		if t := w.byTopic[end.Topic]; t != nil && end.Records > 0 && int(end.Partition) < len(t.partitions) {
 			w.counts[t.partitions[end.Partition]] = end

@@ -171,6 +171,9 @@ func (s *stager) startCommit(ctx context.Context, cut *destination.AppliedCut) e
 	advances := make([]destination.Advance, len(s.moved))
 	for i, p := range s.moved {
 		advances[i] = destination.Advance{From: p.stored, PartitionPosition: p.PartitionPosition}
+		if p.showsPolled {
+			advances[i].Phase = destination.Polled
+		}
 		p.stored = p.Next
 		p.moved = false
 	}

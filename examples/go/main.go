@@ -39,7 +39,7 @@ func follow(ctx context.Context, config consumer.ReaderConfig) error {
 				fmt.Printf(" %s=%q", column.Name, column.Type.Format(event.Row()[i]))
 			}
 			fmt.Println()
-		} else if cut := message.Cut; cut.Whole && len(cut.Loading)+len(cut.Parked)+len(cut.Incomplete) == 0 {
+		} else if cut := message.Cut; cut.Whole && len(cut.Loading)+len(cut.Parked)+len(cut.Incomplete)+len(cut.Polled) == 0 {
 			fmt.Println("consistent at", cut.LSN)
 		}
 	}

@@ -17,6 +17,7 @@ type Phase string
 // The phases. Only a streaming partition is at the cut.
 const (
 	Streaming Phase = "streaming"
+	Polled    Phase = "polled"  // loaded, but not from the source's log, so no LSN describes it
 	Loading   Phase = "loading" // a source load is under way, or the producer has parked rows
 	Behind    Phase = "behind"  // not following cuts
 	Stopped   Phase = "stopped" // dropped or filtered out, and so no longer part of the copy
@@ -58,8 +59,8 @@ type Checkpoint struct {
 	Cut AppliedCut
 	// Shared is set if the last claim was in key consistency.
 	Shared bool
-	// Consistent is what readers see: Cut.Consistent, with some position streaming and none loading or behind, no
-	// row parked and no table unproven.
+	// Consistent is what readers see: Cut.Consistent, with some position streaming and none loading or behind, and
+	// no row parked and no table unproven, except among the polled ones.
 	Consistent bool
 	// Positions are in order of table and partition.
 	Positions []PartitionPosition
@@ -213,10 +214,12 @@ func (c *checkpointer) computeConsistent(ctx context.Context) error {
 	_, err := c.db.exec(ctx, "UPDATE "+c.books.own(checkpointTable)+` SET consistent = CASE
 		WHEN NOT EXISTS (SELECT 1 FROM `+c.books.own(offsetsTable)+` WHERE pipeline = ? AND phase = ?)
 			OR EXISTS (SELECT 1 FROM `+c.books.own(offsetsTable)+` WHERE pipeline = ? AND phase IN (?, ?))
-			OR EXISTS (SELECT 1 FROM `+c.books.own(parkedTable)+` WHERE pipeline = ?)
+			OR EXISTS (SELECT 1 FROM `+c.books.own(parkedTable)+` k WHERE k.pipeline = ? AND NOT EXISTS (
+				SELECT 1 FROM `+c.books.own(offsetsTable)+` o WHERE `+sameTable("o", "k")+` AND o.phase = ?))
 			OR EXISTS (SELECT 1 FROM `+c.books.own(proofsTable)+` p JOIN `+c.books.own(offsetsTable)+` o ON `+sameTable("o", "p")+`
-				WHERE p.pipeline = ? AND p.unproven = ? AND o.phase <> ?) THEN ?
+				WHERE p.pipeline = ? AND p.unproven = ? AND o.phase NOT IN (?, ?)) THEN ?
 		ELSE cut_consistent END WHERE pipeline = ?`,
-		pipeline, string(Streaming), pipeline, string(Loading), string(Behind), pipeline, pipeline, true, string(Stopped), false, pipeline)
+		pipeline, string(Streaming), pipeline, string(Loading), string(Behind), pipeline, string(Polled),
+		pipeline, true, string(Stopped), string(Polled), false, pipeline)
 	return err
 }

@@ -75,6 +75,22 @@ func (c *checkpointer) raiseVersion(ctx context.Context) error {
 		_, err = c.db.exec(ctx, "UPDATE "+c.books.own(checkpointTable)+" SET version = version + 1, shared = ?, cut_consistent = ?, consistent = ? WHERE pipeline = ?",
 			true, false, false, c.books.pipeline)
 	}
+	if err != nil || shared == c.shared {
+		return err
+	}
+	return c.forgetPolled(ctx)
+}
+
+// forgetPolled marks the polled partitions as behind when the consistency changes, since only in transaction consistency
+// does that phase say that they stand at the cut. Those that stood there have seen all that was published before it.
+func (c *checkpointer) forgetPolled(ctx context.Context) error {
+	assignments, args := "phase = ?", []any{string(Behind)}
+	if c.shared {
+		assignments += ", seen_at = COALESCE((SELECT published_at FROM " + c.books.own(checkpointTable) + " WHERE pipeline = ?), seen_at)"
+		args = append(args, c.books.pipeline)
+	}
+	_, err := c.db.exec(ctx, "UPDATE "+c.books.own(offsetsTable)+" SET "+assignments+" WHERE pipeline = ? AND phase = ?",
+		append(args, c.books.pipeline, string(Polled))...)
 	return err
 }
 

@@ -63,7 +63,7 @@ func (a *applier) commit(ctx context.Context, cut *AppliedCut, advances []Advanc
 		err = a.apply(ctx, cut, advances, pace{(*Table).deleteWithCare, (*Table).writeWithCare})
 	}
 	if err != nil {
-		return failed("commit", err)
+		return a.commitError(err)
 	}
 
 	for _, t := range a.staged {

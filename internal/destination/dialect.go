@@ -259,7 +259,11 @@ type ForeignKey struct {
 }
 
 // Refusal is the destination's objection to what a row holds. It names a column or a constraint, never a value.
-type Refusal struct{ Reason string }
+type Refusal struct {
+	Reason string
+	// Conflict is set if a foreign key or a unique index is the cause, which changes to other rows may remove.
+	Conflict bool
+}
 
 func (r *Refusal) Error() string { return r.Reason }
 

@@ -11,7 +11,7 @@ import (
 // placeColumn numbers a row's event. It rises for each key.
 var placeColumn = ownColumn{name: "_seq", holds: numberType, value: "s.place", required: true}
 
-// readColumn is 0 for a change, and 1 for what a load, a repair or a sweep has found.
+// readColumn is 0 for a change, and 1 for what a load, a poll, a repair or a sweep has found.
 var readColumn = ownColumn{name: "_read", holds: flagType, value: fmt.Sprintf("CASE WHEN s.kind = %d THEN 1 ELSE 0 END", kindRead), required: true}
 
 // eventLog is the mode in which each event adds a row.

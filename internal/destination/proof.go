@@ -10,7 +10,7 @@ import (
 type Proof struct {
 	// Break is the consumer's id of the last break in the table's history that the proof takes into account.
 	Break string
-	// Unproven keeps the checkpoint from being consistent, unless the table is stopped.
+	// Unproven keeps the checkpoint from being consistent, unless the table is stopped or polled.
 	Unproven bool
 	// SweepDue is set while the table may hold rows that its latest load lacks.
 	SweepDue bool

@@ -5,12 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/lsnflow/lsnflow/internal/fault"
 )
 
 // refusedRow is a staged row that the destination would not take.
 type refusedRow struct {
 	seq    int64
 	reason string
+}
+
+// ConflictError is that of a commit which a foreign key or a unique index has refused. Nothing of it was applied.
+type ConflictError struct {
+	// Tables are those that may have the refused row.
+	Tables []*Table
+	error
+}
+
+func (e *ConflictError) Unwrap() error { return e.error }
+
+// commitError explains why a commit has failed. A deferred constraint does not say in which table.
+func (a *applier) commitError(cause error) error {
+	err := failed("commit", cause)
+	if refusal, refused := errors.AsType[*Refusal](cause); refused && refusal.Conflict {
+		return &ConflictError{slices.Clone(a.staged), err}
+	}
+	if problem, found := errors.AsType[*fault.Problem](cause); found && problem.Code == fault.RowRefused {
+		if at := slices.IndexFunc(a.staged, func(t *Table) bool { return t.pending.conflicts && !t.mayPark() }); at >= 0 {
+			return &ConflictError{[]*Table{a.staged[at]}, err}
+		}
+	}
+	return err
 }
 
 // all returns the statements that take the step for every staged row.
@@ -95,6 +120,7 @@ func (t *Table) findRefused(ctx context.Context, s step) (refused []refusedRow, 
 		}
 		if r.first == r.last {
 			refused = append(refused, refusedRow{r.first, refusal.Reason})
+			t.pending.conflicts = t.pending.conflicts || refusal.Conflict
 			continue
 		}
 		middle := (r.first + r.last) / 2

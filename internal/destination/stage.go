@@ -46,6 +46,8 @@ type pending struct {
 	dropped, toWrite int64
 	// wasEmpty is set if the table had no rows before the commit, and shortfall if it took fewer than toWrite.
 	wasEmpty, shortfall bool
+	// conflicts is set if a foreign key or a unique index has refused a row.
+	conflicts bool
 	// parked counts the rows that the commit has parked.
 	parked int
 	// priors is set if a prior is staged, absences if a read that found no row is, and replays if the table may have had

@@ -177,7 +177,7 @@ func (d *dialect) Explain(err error) error {
 	// Bad data, a broken constraint, a trigger's exception, or an index entry that is too large. Messages of these
 	// classes can quote values.
 	case hasClass(failure, "22", "23", "P0", "54000"):
-		return &destination.Refusal{Reason: refusalReason(failure)}
+		return &destination.Refusal{Reason: refusalReason(failure), Conflict: hasClass(failure, "23503", "23505")}
 	case hasClass(failure, "42501"):
 		return fault.New(fault.DestinationRights, "%s", failure.Message).Fix("grant that right to the user in LSNFLOW_DEST_URL")
 	// Other sessions share the lock table, so this may pass by itself.

@@ -96,7 +96,10 @@ func (d *dialect) Explain(err error) error {
 		if code(err) == codes.SQLITE_CONSTRAINT_TRIGGER {
 			return &destination.Refusal{Reason: "a trigger raised an error"} // whose text may hold values
 		}
-		return &destination.Refusal{Reason: strings.TrimSuffix(strings.TrimPrefix(err.Error(), "constraint failed: "), fmt.Sprintf(" (%d)", code(err)))}
+		return &destination.Refusal{
+			Reason:   strings.TrimSuffix(strings.TrimPrefix(err.Error(), "constraint failed: "), fmt.Sprintf(" (%d)", code(err))),
+			Conflict: code(err) == codes.SQLITE_CONSTRAINT_UNIQUE || code(err) == codes.SQLITE_CONSTRAINT_PRIMARYKEY,
+		}
 	case codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG:
 		return &destination.Refusal{Reason: err.Error()}
 	case codes.SQLITE_CANTOPEN, codes.SQLITE_NOTADB, codes.SQLITE_READONLY:

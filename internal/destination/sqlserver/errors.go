@@ -55,7 +55,7 @@ func explain(failure driver.Error) error {
 	if slices.Contains(transient, failure.Number) {
 		return failure
 	}
-	refusal := func(name *regexp.Regexp, reason string) error {
+	refusal := func(name *regexp.Regexp, reason string) *destination.Refusal {
 		if found := name.FindStringSubmatch(failure.Message); found != nil {
 			return &destination.Refusal{Reason: fmt.Sprintf(reason, destination.Quote(found[1]))}
 		}
@@ -64,7 +64,10 @@ func explain(failure driver.Error) error {
 	message := strings.TrimSuffix(failure.Message, ".")
 	switch number := failure.Number; number {
 	case 547, 2601, 2627:
-		return refusal(constraintName, "it breaks constraint %s")
+		broken := refusal(constraintName, "it breaks constraint %s")
+		// The kind of constraint is not translated.
+		broken.Conflict = number != 547 || strings.Contains(message, "FOREIGN KEY") || strings.Contains(message, "REFERENCE")
+		return broken
 	case 515:
 		return refusal(columnName, "column %s does not allow NULL")
 	case 2628, 8152:

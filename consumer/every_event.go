@@ -19,7 +19,7 @@ var abortKey = []byte{0, 0, 0, 0}
 // expectNext sets the offset that must be read next. The marker that a position rests on may be gone, and holds no event.
 func (t *table) expectNext(p *partition) {
 	p.expected = p.Next
-	if i := p.Partition; p.Next > t.Begin[i] && (followsCuts(p.Phase) || p.Next == t.EveryRowFrom()[i]) {
+	if i := p.Partition; p.Next > t.Begin[i] && (p.Phase.FollowsCuts() || p.Next == t.EveryRowFrom()[i]) {
 		p.expected++
 	}
 }

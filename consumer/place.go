@@ -212,7 +212,7 @@ func (pl *placer) lossIn(t *table, extent extent) string {
 	}
 	for i, p := range t.partitions {
 		unread := p.Next < t.End[i]
-		onMarker := followsCuts(p.Phase) && p.Next > t.Begin[i]
+		onMarker := p.Phase.FollowsCuts() && p.Next > t.Begin[i]
 		switch {
 		case p.Next > extent.end[i]:
 			return causeNewTopic

@@ -77,11 +77,7 @@ type partition struct {
 
 // follows reports whether the table stands exactly at the destination's cut.
 func (t *table) follows() bool {
-	return !slices.ContainsFunc(t.partitions, func(p *partition) bool { return !followsCuts(p.Phase) })
-}
-
-func followsCuts(phase destination.Phase) bool {
-	return phase == destination.Streaming || phase == destination.Polled || phase == destination.Loading
+	return !slices.ContainsFunc(t.partitions, func(p *partition) bool { return !p.Phase.FollowsCuts() })
 }
 
 func (t *table) hasUnread() bool {
@@ -224,7 +220,7 @@ func (s *session) chooseTables(ctx context.Context) (stopped []destination.Advan
 // withSeenAt moves SeenAt up to the last cut's time, for a partition that follows cuts. A commit stores it only for
 // the partitions that moved.
 func (s *session) withSeenAt(position destination.PartitionPosition) destination.PartitionPosition {
-	if at := s.checkpoint.Cut.PublishedAt; followsCuts(position.Phase) && at.After(position.SeenAt) {
+	if at := s.checkpoint.Cut.PublishedAt; position.Phase.FollowsCuts() && at.After(position.SeenAt) {
 		position.SeenAt = at
 	}
 	return position
@@ -282,7 +278,7 @@ func (s *session) storedOffsets(mine func(*partition) bool) kafka.ByPartition[kg
 		for i, p := range t.partitions {
 			if at := p.stored; mine(p) {
 				// The marker after a cut's last record is no lag.
-				if followsCuts(p.Phase) && at > t.Begin[i] {
+				if p.Phase.FollowsCuts() && at > t.Begin[i] {
 					at++
 				}
 				offsets.Set(p.Topic, p.Partition, kgo.EpochOffset{Epoch: -1, Offset: at})

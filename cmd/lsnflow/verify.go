@@ -33,8 +33,9 @@ that only lags is not a difference. Needs the consumer's settings and
 LSNFLOW_SOURCE_URL.
 
 Exits 0 if all is equal, 3 on a difference or a problem such as a gap, and 1 if
-some rows cannot be judged yet, as during a load. --repair queues the differing
-keys, and exits 0 if every row was judged.`,
+some rows cannot be judged yet, as during a load, or wait for a polled table's
+next comparison. --repair queues the keys that differ or wait, and exits 0 if
+every row was judged.`,
 		Example: `  lsnflow verify
   lsnflow verify dbo.Orders 'sales.*' --rows-per-second 5000
   lsnflow verify --repair`,

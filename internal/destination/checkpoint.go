@@ -23,6 +23,10 @@ const (
 	Stopped   Phase = "stopped" // dropped or filtered out, and so no longer part of the copy
 )
 
+// FollowsCuts reports whether a partition in this phase has all events up to the checkpoint's cut, and no later one.
+// In key consistency a polled partition does not, whatever this says.
+func (p Phase) FollowsCuts() bool { return p == Streaming || p == Polled || p == Loading }
+
 // PartitionPosition says how far one partition has been applied.
 type PartitionPosition struct {
 	Table          schema.TableName

@@ -20,9 +20,8 @@ const (
 // candidate is a key whose rows disagreed in the scan.
 type candidate struct {
 	key schema.Row
-	// copies counts the destination's rows with the key, and held has a digest for each column of one of them.
-	copies int
-	held   []uint64
+	// atSource is kept only for a polled table.
+	atDestination, atSource holding
 
 	// kind and columns say how the destination differs from the source at the low watermark. kind is empty if it
 	// equals the source there, or anywhere up to the high one.
@@ -32,7 +31,24 @@ type candidate struct {
 	changed bool
 	// pending says why a difference proves nothing.
 	pending string
-	parked  bool
+	// uncompared is set if only the producer's next comparison would find that the source has changed the row.
+	uncompared bool
+	parked     bool
+}
+
+// holding is what one side has for a key.
+type holding struct {
+	// copies counts the rows with the key, and digests has one for each column of one of them.
+	copies  int
+	digests []uint64
+}
+
+func (c *comparison) hold(h *holding, row schema.Row) {
+	h.copies++
+	h.digests = make([]uint64, len(row))
+	for i, value := range row {
+		h.digests[i] = c.valueDigest(i, value)
+	}
 }
 
 // backlog holds the comparisons that have candidates, and what those take.
@@ -57,6 +73,9 @@ func (c *comparison) addCandidate(ctx context.Context, key schema.Row) error {
 	const digestBytes = 8
 	c.run.backlog.candidates++
 	c.run.backlog.bytes += 2*len(identity) + digestBytes*len(c.source.Columns)
+	if c.isPolled() {
+		c.run.backlog.bytes += digestBytes * len(c.source.Columns)
+	}
 	if c.run.backlog.candidates < mostCandidates && c.run.backlog.bytes < mostCandidateBytes {
 		return nil
 	}
@@ -85,17 +104,32 @@ func (c *comparison) candidateKeys() []schema.Row {
 	return keys
 }
 
-// confirmCandidates holds each candidate's row at the destination against the source's history.
+// confirmCandidates judges the backlog, and empties it.
+func (r *run) confirmCandidates(ctx context.Context) error {
+	comparisons := r.backlog.comparisons
+	r.backlog = backlog{}
+	logged, polled := newBatch(r, comparisons), newBatch(r, comparisons)
+	logged.keep(func(c *comparison) bool { return !c.isPolled() })
+	polled.keep((*comparison).isPolled)
+	err := logged.confirmLogged(ctx)
+	if err == nil {
+		err = polled.confirmPolled(ctx)
+	}
+	for _, c := range comparisons {
+		c.candidates = nil
+		c.byIdentity = nil
+	}
+	return err
+}
+
+// confirmLogged holds each candidate's row at the destination against the source's history.
 //
 // The order of the reads carries the proof. The destination's rows are read between two readings of its position.
 // The source's rows are read next, and then capture is awaited, so that every change which they show is in the change
 // table. A key's first change after the position has the row as of the position for its before-image; a key without
 // one has not changed since.
-func (r *run) confirmCandidates(ctx context.Context) error {
-	comparisons := r.backlog.comparisons
-	r.backlog = backlog{}
-	b := newBatch(r, comparisons)
-	err := b.steps(ctx,
+func (b *batch) confirmLogged(ctx context.Context) error {
+	return b.steps(ctx,
 		b.readPositions,
 		b.placeIdlePartitions,
 		b.each((*comparison).readDestination),
@@ -106,17 +140,12 @@ func (r *run) confirmCandidates(ctx context.Context) error {
 		b.dropInFlight,
 		b.readHistory,
 		b.dropInFlight,
-		r.refreshCatalog,
+		b.run.refreshCatalog,
 		b.each((*comparison).bindSource),
 		b.findPending,
 		b.markParked,
 		b.reportDifferences,
 	)
-	for _, c := range comparisons {
-		c.candidates = nil
-		c.byIdentity = nil
-	}
-	return err
 }
 
 // dropInFlight drops the candidates that have proved right, and the comparisons that are left with none.
@@ -134,11 +163,7 @@ func (c *comparison) readDestination(ctx context.Context) error {
 	c.before = c.position
 	return c.target.Lookup(ctx, c.candidateKeys(), func(row schema.Row) {
 		if k := c.candidateOf(row); k != nil {
-			k.copies++
-			k.held = make([]uint64, len(row))
-			for i, value := range row {
-				k.held[i] = c.valueDigest(i, value)
-			}
+			c.hold(&k.atDestination, row)
 		}
 	})
 }
@@ -146,13 +171,17 @@ func (c *comparison) readDestination(ctx context.Context) error {
 // readSource compares the candidates with the source as it is now.
 func (c *comparison) readSource(ctx context.Context) error {
 	for _, k := range c.candidates {
-		k.kind, k.columns = c.difference(k, nil)
+		k.kind, k.columns = c.difference(k.atDestination, nil)
 	}
 	for keys := range slices.Chunk(c.candidateKeys(), c.run.throttle.Batch(mostChunkRows)) {
 		err := c.readTable(ctx, func() error {
 			return c.run.config.Source.Database.Lookup(ctx, c.source, keys, func(row schema.Row) error {
 				if k := c.candidateOf(row); k != nil && c.source.View.Show(row) {
-					k.kind, k.columns = c.difference(k, row)
+					k.kind, k.columns = c.difference(k.atDestination, row)
+					if c.isPolled() {
+						k.atSource = holding{}
+						c.hold(&k.atSource, row)
+					}
 				}
 				return nil
 			})
@@ -224,29 +253,29 @@ func (c *comparison) compareImages(k *candidate, before, after schema.Row, inRan
 	}
 	if !k.changed {
 		k.changed = true
-		k.kind, k.columns = c.difference(k, before)
+		k.kind, k.columns = c.difference(k.atDestination, before)
 	}
 	if inRange {
-		if kind, _ := c.difference(k, after); kind == "" {
+		if kind, _ := c.difference(k.atDestination, after); kind == "" {
 			k.kind = ""
 		}
 	}
 }
 
-// difference compares the destination's row with an image of the source's. What CDC did not record cannot differ.
-func (c *comparison) difference(k *candidate, image schema.Row) (kind Kind, columns []int) {
+// difference compares one side's row with an image of the source's. What CDC did not record cannot differ.
+func (c *comparison) difference(side holding, image schema.Row) (kind Kind, columns []int) {
 	switch {
-	case image == nil && k.copies == 0:
+	case image == nil && side.copies == 0:
 		return "", nil
 	case image == nil:
 		return Extra, nil
-	case k.copies == 0:
+	case side.copies == 0:
 		return Missing, nil
-	case k.copies > 1:
+	case side.copies > 1:
 		return Duplicated, nil
 	}
 	for i, value := range image {
-		if !value.IsUnavailable() && c.valueDigest(i, value) != k.held[i] {
+		if !value.IsUnavailable() && c.valueDigest(i, value) != side.digests[i] {
 			kind = Differing
 			columns = append(columns, i)
 		}
@@ -318,7 +347,13 @@ func (c *comparison) noteDifferences() (repairs []control.Key) {
 			c.report.noteUnjudged(k.pending)
 			continue
 		}
-		d := Difference{Kind: k.kind, Key: control.NewKey(c.source.Table, k.key), Parked: k.parked, Manual: k.kind == Duplicated}
+		key := control.NewKey(c.source.Table, k.key)
+		if k.uncompared {
+			c.report.Uncompared++
+			repairs = append(repairs, key)
+			continue
+		}
+		d := Difference{Kind: k.kind, Key: key, Parked: k.parked, Manual: k.kind == Duplicated}
 		for _, index := range k.columns {
 			d.Columns = append(d.Columns, c.source.Columns[index].Name)
 		}

@@ -31,7 +31,7 @@ func groupSize(tables int) int { return min((tables+usualGroups-1)/usualGroups, 
 func (r *run) compareGroup(ctx context.Context, tables []*control.Table) ([]*comparison, error) {
 	group := make([]*comparison, len(tables))
 	for i, table := range tables {
-		report := &TableReport{Table: table.Name.String(), Differences: []Difference{}, keyless: table.Keyless}
+		report := &TableReport{Table: table.Name.String(), Differences: []Difference{}, keyless: table.Keyless, polled: table.Polling != nil}
 		group[i] = &comparison{run: r, report: report, state: r.firstState, table: table}
 	}
 	binding := time.Now()
@@ -159,7 +159,7 @@ func (c *comparison) bindTopic(ctx context.Context) (err error) {
 // refreshCatalog learns how far cleanup has come, and whether a table has changed.
 func (r *run) refreshCatalog(ctx context.Context) error {
 	return r.retryBlocked(ctx, func() error {
-		catalog, err := r.config.Source.History.Refresh(ctx, r.catalog)
+		catalog, err := r.readCatalog(ctx)
 		if err == nil && catalog != r.catalog {
 			r.catalog, r.origins = catalog, catalog.ByID()
 		}
@@ -167,10 +167,18 @@ func (r *run) refreshCatalog(ctx context.Context) error {
 	})
 }
 
+// readCatalog reads all of it where tables are polled, since the log's marks say nothing of those.
+func (r *run) readCatalog(ctx context.Context) (*source.Catalog, error) {
+	if r.polls {
+		return r.config.Source.Method.Catalog(ctx)
+	}
+	return r.config.Source.History.Refresh(ctx, r.catalog)
+}
+
 // bindSource checks that the catalog, as last read, has the table as it was published.
 func (c *comparison) bindSource(context.Context) error {
 	origin := c.run.origins[c.table.SourceID]
-	if origin == nil || origin.Feed == nil {
+	if origin == nil || origin.Feed == nil || origin.Polled() != c.isPolled() {
 		return redefined
 	}
 	recording := origin.Feed.Find(c.table.Recording)

@@ -39,7 +39,7 @@ func (c *comparison) follow(state *control.State) error {
 		return redefined
 	case now.Phase == control.Retired, now.ValueSchemaID != c.table.ValueSchemaID, now.Recording.ID != c.table.Recording.ID, now.Topic != c.table.Topic:
 		return redefined
-	case !reflect.DeepEqual(now.Rule, c.table.Rule):
+	case !reflect.DeepEqual(now.Rule, c.table.Rule), now.Method() != c.table.Method():
 		return redefined
 	case stillReading(now):
 		return loading

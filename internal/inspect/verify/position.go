@@ -53,7 +53,7 @@ func (c *comparison) positionIn(checkpoint destination.Checkpoint, partitions []
 		if partition.TopicID != c.table.Topic.ID {
 			return p, postponed("its topic was re-created since the consumer read it")
 		}
-		p.atCut = p.atCut && (partition.Phase == destination.Streaming || partition.Phase == destination.Loading)
+		p.atCut = p.atCut && partition.Phase.FollowsCuts()
 		p.readAhead = p.readAhead || partition.Phase != destination.Streaming
 	}
 	switch {

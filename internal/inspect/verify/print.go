@@ -3,6 +3,7 @@ package verify
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -21,7 +22,8 @@ func (t *TableReport) Text() string {
 		what string
 	}{
 		{t.Missing, "missing"}, {t.Extra, "extra"}, {t.Differing, "differing"}, {t.Duplicated, "duplicated"},
-		{t.InFlight, "in flight"}, {t.Unjudged, "not judged"}, {t.Queued, "queued for repair"},
+		{t.InFlight, "in flight"}, {t.Uncompared, "awaiting comparison"}, {t.Unjudged, "not judged"},
+		{t.Queued, "queued for repair"},
 	} {
 		if count.n > 0 {
 			parts = append(parts, humanize.Comma(count.n)+" "+count.what)
@@ -39,11 +41,18 @@ func (t *TableReport) Text() string {
 	if more := t.Wrong() - int64(len(t.Differences)); more > 0 {
 		line("and", humanize.Comma(more)+" more; --list raises the number that are named")
 	}
+	if t.Uncompared > 0 {
+		line("awaiting", "only a comparison finds these changes, and the next is due at "+t.ComparisonDue.Format(time.RFC3339))
+	}
+	proved, uncopied := "it no longer keeps the destination from being marked consistent", "columns that CDC does not record: "
+	if t.polled {
+		proved, uncopied = "it is no longer marked as unproven", "columns that the producer does not publish: "
+	}
 	if t.Proved {
-		line("proved", "it no longer keeps the destination from being marked consistent")
+		line("proved", proved)
 	}
 	if len(t.MissingColumns) > 0 {
-		line("not copied", "columns that CDC does not record: "+changes.Plain(strings.Join(t.MissingColumns, ", ")))
+		line("not copied", uncopied+changes.Plain(strings.Join(t.MissingColumns, ", ")))
 	}
 	for _, reason := range t.UnjudgedBecause {
 		line("not judged", reason)

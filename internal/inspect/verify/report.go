@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/destination"
@@ -70,11 +71,15 @@ type TableReport struct {
 	// Unjudged counts the rows that disagreed and could be proved neither right nor wrong, for UnjudgedBecause.
 	Unjudged        int64    `json:"unjudged"`
 	UnjudgedBecause []string `json:"unjudged_because,omitempty"`
+	// Uncompared counts the rows of a polled table that the source has changed and no poll names. The producer's next
+	// comparison, at ComparisonDue, brings them.
+	Uncompared    int64     `json:"uncompared,omitempty"`
+	ComparisonDue time.Time `json:"comparison_due,omitzero"`
 	// Unfinished says why the comparison must wait, and Problem what a person must do before it can go on.
 	Unfinished string `json:"unfinished,omitempty"`
 	Problem    string `json:"problem,omitempty"`
 
-	// Proved is set if the table was unproven, and no longer keeps the destination from being consistent.
+	// Proved is set if the table was unproven, and no longer is.
 	Proved bool `json:"proved,omitempty"`
 	// MissingColumns names those that the source has and the copy lacks, apart from the withheld ones.
 	MissingColumns []string `json:"missing_columns,omitempty"`
@@ -83,8 +88,8 @@ type TableReport struct {
 	Differences []Difference `json:"differences"`
 
 	// unfit is set if the Problem is the destination table itself, which is a difference.
-	unfit   bool
-	keyless bool
+	unfit           bool
+	keyless, polled bool
 }
 
 // Difference is a row that is wrong at the destination.
@@ -161,7 +166,7 @@ func (t *TableReport) conclude() {
 		t.Verdict = Skipped
 	case t.Wrong() > 0 || t.unfit && t.Problem != "":
 		t.Verdict = Different
-	case !t.judged():
+	case !t.judged() || t.Uncompared > 0:
 		t.Verdict = Incomplete
 	default:
 		t.Verdict = Equal
@@ -171,14 +176,15 @@ func (t *TableReport) conclude() {
 // Outcome logs what to do next, and returns the error that gives the exit code. repair is the run's Config.Repair.
 func (r *Report) Outcome(repair bool, logger *slog.Logger) error {
 	var (
-		wrong, queued, manual int64
-		problems              []string
-		unjudged              bool
+		wrong, queued, manual, uncompared int64
+		problems                          []string
+		unjudged                          bool
 	)
 	for _, table := range r.Tables {
 		wrong += table.Wrong()
 		queued += table.Queued
 		manual += table.Manual
+		uncompared += table.Uncompared
 		unjudged = unjudged || !table.judged() && !table.keyless
 		if table.Problem != "" {
 			problems = append(problems, table.Problem)
@@ -205,6 +211,9 @@ func (r *Report) Outcome(repair bool, logger *slog.Logger) error {
 			Fix("%s; `lsnflow verify --repair` heals any others", byHand)
 	case wrong > 0:
 		return fault.New(fault.CheckFailed, "the destination differs from the source").Fix("`lsnflow verify --repair` heals those rows")
+	case uncompared > 0:
+		return errors.New("some rows have changed at the source and wait for the producer's next comparison; verify again after it, " +
+			"or bring them now with `lsnflow verify --repair`")
 	case unjudged:
 		return errors.New("found no difference, but not every row could be judged; verify again once the report's reasons have passed")
 	}

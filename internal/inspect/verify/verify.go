@@ -60,6 +60,8 @@ type run struct {
 	seed      maphash.Seed
 	bar       *progressBar
 
+	// polls is true if the pipeline has a polled table, or is about to.
+	polls bool
 	// These are as they were at the start. resyncs holds the tables that the producer has been asked to load again.
 	firstState *control.State
 	gaps       map[schema.TableName]error
@@ -77,8 +79,8 @@ type run struct {
 	throttle    *source.Throttle
 	// captureStalled is set once a whole Wait has gone by in vain, so that a stopped capture job costs one wait.
 	captureStalled bool
-	// replicaStalled and locksStalled do the same for a source that is a replica, and for the source's locks.
-	replicaStalled, locksStalled bool
+	// These do the same for a source that is a replica, for its locks, and for an open transaction that holds polls back.
+	replicaStalled, locksStalled, pollsStalled bool
 }
 
 // Run compares the chosen tables. It writes only to the destination's bookkeeping: that an unproven table has been
@@ -86,6 +88,9 @@ type run struct {
 func Run(ctx context.Context, config Config) (*Report, error) {
 	r := &run{config: config, seed: maphash.MakeSeed(), throttle: source.NewThrottle(config.RowsPerSecond), bar: newProgressBar(config.Progress)}
 	defer r.bar.clear()
+	if err := r.chooseCaptures(ctx); err != nil {
+		return nil, err
+	}
 	var tables []*control.Table
 	err := r.retryBlocked(ctx, func() (err error) {
 		tables, err = r.survey(ctx)
@@ -124,6 +129,20 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 	return report, nil
 }
 
+// chooseCaptures has the source read each published table by its recorded method, so verify needs no table file.
+func (r *run) chooseCaptures(ctx context.Context) error {
+	state, err := r.config.Pipeline.ReadSettledState(ctx, r.config.Cluster)
+	if err != nil {
+		return err
+	}
+	choice := reconcile.RecordedCaptures(state, r.config.Rules)
+	r.polls = choice != nil
+	return r.retryBlocked(ctx, func() (err error) {
+		r.config.Source, err = r.config.Source.Choosing(ctx, choice)
+		return err
+	})
+}
+
 // survey reads how the pipeline stands to the source, and returns the tables to compare.
 func (r *run) survey(ctx context.Context) (_ []*control.Table, err error) {
 	if r.catalog, err = r.config.Source.Method.Catalog(ctx); err != nil {
@@ -154,7 +173,7 @@ func (r *run) survey(ctx context.Context) (_ []*control.Table, err error) {
 	r.gaps = map[schema.TableName]error{}
 	for i, standing := range standings {
 		t := plan.Tables[i]
-		r.gaps[t.Record.Name] = cmp.Or(t.Problem, standing.Problem, inspect.Gap(t.Record.Name, standing.Gap))
+		r.gaps[t.Record.Name] = cmp.Or(t.Problem, standing.Problem, inspect.Gap(t.Record.Name, standing.Gap), pollingObstacle(t.Stored, standing))
 	}
 	return r.chooseTables(plan)
 }
@@ -211,7 +230,7 @@ const (
 	loading     postponed = "it is being loaded"
 	redefined   postponed = "its definition has changed, and the workers have not both followed"
 	rebuilding  postponed = "the consumer is filling it again"
-	unpublished postponed = "it has CDC, but the producer does not publish it; run the producer, or list the table in LSNFLOW_EXCLUDE_TABLES"
+	unpublished postponed = "it is captured, but the producer does not publish it; run the producer, or list the table in LSNFLOW_EXCLUDE_TABLES"
 )
 
 // errStopped ends the scan of a table whose report already says why.

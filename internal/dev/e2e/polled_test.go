@@ -93,6 +93,20 @@ func TestAKeyThatOnlyChangesItsCaseLeavesOneRow(t *testing.T) {
 	})
 }
 
+func TestALookupThatFindsAnotherSpellingPublishesThatToo(t *testing.T) {
+	t.Parallel()
+	p := newPipelineFrom(t, testenv.StandIn(t).URL(), testenv.SQLite(t))
+	p.exec("CREATE TABLE dbo.T (code varchar(9) PRIMARY KEY, v int)", "INSERT dbo.T VALUES ('a', 0)")
+	p.pollBy(byTrigger)
+	p.run(0, "enable", "dbo.T")
+	p.sync()
+	// Only the old spelling is logged.
+	trigger, _ := p.triggerObjects()
+	p.exec("UPDATE dbo.T SET v = 1", "ALTER TABLE dbo.T DISABLE TRIGGER "+trigger, "UPDATE dbo.T SET code = 'A'", "ALTER TABLE dbo.T ENABLE TRIGGER "+trigger)
+	p.sync()
+	p.expect("T", "A|1")
+}
+
 func TestATableMovesBetweenAllMethodsWithoutLosingARow(t *testing.T) {
 	t.Parallel()
 	p := newPipelineFrom(t, testenv.SQLServer(t), testenv.SQLite(t))

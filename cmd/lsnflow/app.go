@@ -37,7 +37,7 @@ type app struct {
 
 // commands holds each command's constructor, which is in the file of its name.
 var commands = []func(*app) *cobra.Command{
-	(*app).changesCommand, (*app).consumeCommand, (*app).demoCommand, (*app).doctorCommand,
+	(*app).changesCommand, (*app).consumeCommand, (*app).demoCommand, (*app).disableCommand, (*app).doctorCommand,
 	(*app).enableCommand, (*app).healthCommand, (*app).parkedCommand, (*app).planCommand,
 	(*app).produceCommand, (*app).resyncCommand, (*app).sandboxCommand, (*app).statusCommand,
 	(*app).tailCommand, (*app).verifyCommand,

@@ -32,6 +32,10 @@ func (p *preparer) warnOfTriggers() {
 // installTrigger leaves a sound trigger alone. Any other is replaced and never just enabled, because the new object id
 // is what shows the gap to a producer that was down meanwhile.
 func (p *preparer) installTrigger(ctx context.Context, t *source.Table) error {
+	t, err := p.keepLoggedKey(ctx, t)
+	if err != nil {
+		return err
+	}
 	want, err := p.designTrigger(ctx, t)
 	if err != nil {
 		return err
@@ -60,6 +64,33 @@ func (p *preparer) installTrigger(ctx context.Context, t *source.Table) error {
 	}
 	p.add(p.triggerStep(want, found, defect))
 	return nil
+}
+
+// keepLoggedKey reads the columns of the table's log, and prefers their key if that is still unique. The producer
+// likewise keeps a published key after the table has got a better one.
+func (p *preparer) keepLoggedKey(ctx context.Context, t *source.Table) (*source.Table, error) {
+	log := p.installed.findLog(logOf(p.installed.triggerName(t.Origin)))
+	if log == nil {
+		return t, nil
+	}
+	if err := p.db.ReaderOf(log).ReadColumns(ctx); err != nil || polled.LogsKey(log, t) {
+		return t, err
+	}
+	for _, key := range t.Origin.Keys() {
+		published := *t.Table
+		published.Key = nil
+		for _, id := range key {
+			published.Key = append(published.Key, slices.Index(t.IDs, id))
+		}
+		if slices.Contains(published.Key, -1) {
+			continue
+		}
+		kept, err := source.NewSelection(p.Rules).Choose(p.database, t.Origin, t.Recording, &published)
+		if err == nil && polled.LogsKey(log, kept) {
+			return kept, nil
+		}
+	}
+	return t, nil
 }
 
 func (p *preparer) triggerStep(want triggerDesign, found foundTrigger, defect string) step {
@@ -135,9 +166,6 @@ func (p *preparer) inspectTrigger(ctx context.Context, t *source.Table, want tri
 
 func (p *preparer) inspectLog(ctx context.Context, t *source.Table, want triggerDesign, tableOwner int64, found *foundTrigger) error {
 	log := found.log
-	if err := p.db.ReaderOf(log).ReadColumns(ctx); err != nil {
-		return err
-	}
 	owner, _, err := p.readOwners(ctx, log)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/source"
 )
@@ -40,6 +41,9 @@ func LogOf(trigger string) (log string, ours bool) {
 	}
 	return logPrefix + number[1], true
 }
+
+// TriggerOf returns the name of a log's trigger.
+func TriggerOf(log string) string { return triggerPrefix + strings.TrimPrefix(log, logPrefix) }
 
 // IsTriggerLog reports whether a table is a trigger's log, which no catalog lists.
 func IsTriggerLog(table string) bool { return logName.MatchString(table) }

@@ -170,8 +170,9 @@ func (p *preparer) inspectLog(ctx context.Context, t *source.Table, want trigger
 	if err != nil {
 		return err
 	}
+	// Babelfish gives a datetime2 one digit less than was asked for.
 	lacks := func(own source.Column) bool {
-		return !slices.ContainsFunc(log.Columns, func(c source.Column) bool { return c.Name == own.Name && c.Type == own.Type })
+		return !slices.ContainsFunc(log.Columns, func(c source.Column) bool { return c.Name == own.Name && c.Type.Name == own.Type.Name })
 	}
 	if owner != tableOwner || slices.ContainsFunc(want.ownColumns(), lacks) {
 		found.logDefect = "its log has another owner than the table, or was altered"

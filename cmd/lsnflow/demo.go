@@ -7,16 +7,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsnflow/lsnflow/internal/demo"
+	"github.com/lsnflow/lsnflow/internal/match"
+	"github.com/lsnflow/lsnflow/internal/rules"
+	"github.com/lsnflow/lsnflow/internal/source/enable"
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	var keep bool
+	var (
+		keep    bool
+		capture string
+	)
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Run the whole pipeline on embedded servers, and check the result",
 		Long: `Loads a generated customer table from a SQL Server stand-in through Kafka into SQLite, changes it,
 and compares the two ends. It needs nothing installed, and reaches none of the servers in your settings.`,
 		Example: `  lsnflow demo
+  lsnflow demo --capture trigger
   lsnflow demo --keep`,
 		Args: cobra.NoArgs,
 		RunE: a.action(func(ctx context.Context, _ []string) error {
@@ -25,9 +32,18 @@ and compares the two ends. It needs nothing installed, and reaches none of the s
 			if quiet.LogLevel == "info" {
 				quiet.LogLevel = "warn"
 			}
-			return demo.Run(ctx, demo.Config{Out: a.stdout, Logger: quiet.Logger(a.stderr), Keep: keep, Program: os.Args[0]})
+			return demo.Run(ctx, demo.Config{
+				Out: a.stdout, Logger: quiet.Logger(a.stderr), Keep: keep, Program: os.Args[0], Capture: rules.Method(capture), Enable: enableForDemo,
+			})
 		}),
 	}
 	command.Flags().BoolVar(&keep, "keep", false, "leave the pipeline running with traffic, and print commands to try")
+	command.Flags().StringVar(&capture, "capture", string(rules.CDC), "find the changes by `METHOD`: cdc, tracking, trigger, column or compare")
 	return command
+}
+
+// enableForDemo asks nothing, since the only application on that table is the demo.
+func enableForDemo(ctx context.Context, sourceURL string, tables match.List, set *rules.Set, done func(what string)) error {
+	_, err := enable.Apply(ctx, sourceURL, enable.Request{Tables: tables, Rules: set}, func([]string) error { return nil }, done)
+	return err
 }

@@ -11,12 +11,13 @@ import (
 	"time"
 )
 
+// createCustomers takes any further columns.
 const createCustomers = `CREATE TABLE dbo.Customer (
 	Id           int          NOT NULL PRIMARY KEY,
 	Name         nvarchar(60) NOT NULL,
 	City         nvarchar(30) NULL,
 	BirthDate    date         NOT NULL,
-	YearlyIncome money        NOT NULL
+	YearlyIncome money        NOT NULL%s
 )`
 
 // rowsPerInsert is the most that a VALUES clause takes.
@@ -36,7 +37,7 @@ func insertCustomers(first, count int) []string {
 	}
 	var statements []string
 	for batch := range slices.Chunk(rows, rowsPerInsert) {
-		statements = append(statements, "INSERT dbo.Customer VALUES "+strings.Join(batch, ", "))
+		statements = append(statements, "INSERT dbo.Customer (Id, Name, City, BirthDate, YearlyIncome) VALUES "+strings.Join(batch, ", "))
 	}
 	return statements
 }

@@ -21,6 +21,8 @@ import (
 	"github.com/lsnflow/lsnflow/internal/config"
 	"github.com/lsnflow/lsnflow/internal/destination"
 	"github.com/lsnflow/lsnflow/internal/destination/dialects"
+	"github.com/lsnflow/lsnflow/internal/match"
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/sandbox"
 	"github.com/lsnflow/lsnflow/producer"
 )
@@ -42,11 +44,16 @@ type Config struct {
 	Keep bool
 	// Program is how the user runs lsnflow, for the commands that Keep suggests.
 	Program string
+	// Capture is the method to show. The zero value is CDC.
+	Capture rules.Method
+	// Enable does what the command of that name does.
+	Enable func(ctx context.Context, sourceURL string, tables match.List, set *rules.Set, done func(what string)) error
 }
 
 type demo struct {
-	out         io.Writer
-	program     string
+	Config
+	method      method
+	rules       *rules.Set
 	steps       int
 	folder      string
 	environment []string
@@ -68,6 +75,10 @@ func Environment(servers *sandbox.Sandbox) []string {
 // Run runs the demo, and fails if the destination ever differs from the source. It leaves nothing behind.
 func Run(ctx context.Context, c Config) error {
 	began := time.Now()
+	d := &demo{Config: c}
+	if err := d.chooseMethod(); err != nil {
+		return err
+	}
 	folder, err := os.MkdirTemp("", "lsnflow-demo-")
 	if err != nil {
 		return err
@@ -79,9 +90,9 @@ func Run(ctx context.Context, c Config) error {
 	}
 	defer servers.Close()
 
-	d := &demo{out: c.Out, program: c.Program, folder: folder}
-	d.environment = append(Environment(servers), "LSNFLOW_DEST_URL=sqlite:"+d.destinationPath())
-	if err := d.configure(c.Logger); err != nil {
+	d.folder = folder
+	d.environment = append(Environment(servers), "LSNFLOW_DEST_URL=sqlite:"+d.destinationPath(), "LSNFLOW_CONFIG="+d.tableFilePath())
+	if err := d.configure(d.method.options); err != nil {
 		return err
 	}
 	if d.source, err = sql.Open("sqlserver", servers.SourceURL); err != nil {
@@ -93,41 +104,49 @@ func Run(ctx context.Context, c Config) error {
 	}
 	defer d.destination.Close()
 
-	fmt.Fprintln(d.out, "SQL Server stand-in -> produce -> Kafka (Avro) -> consume -> SQLite, all in this process")
+	fmt.Fprintln(d.Out, "SQL Server stand-in -> produce -> Kafka (Avro) -> consume -> SQLite, all in this process")
 	for _, step := range []func(context.Context) error{d.create, d.load, d.change, d.catchUp, d.showEvents, d.check} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	fmt.Fprintf(d.out, "\nDone in %.1f s.\n", time.Since(began).Seconds())
+	fmt.Fprintf(d.Out, "\nDone in %.1f s.\n", time.Since(began).Seconds())
 	if c.Keep {
 		return d.keep(ctx)
 	}
-	fmt.Fprintln(d.out, "`lsnflow demo --keep` leaves the pipeline running, for you to try things on.")
+	fmt.Fprintln(d.Out, "`lsnflow demo --keep` leaves the pipeline running, for you to try things on.")
 	return nil
 }
 
 func (d *demo) destinationPath() string { return filepath.Join(d.folder, "destination.db") }
 
-func (d *demo) configure(logger *slog.Logger) error {
+// configure reads the settings, with these options in the table's entry.
+func (d *demo) configure(options string) error {
+	if err := d.writeTableFile(options); err != nil {
+		return err
+	}
 	settings, err := config.Load(d.environment, "")
 	if err != nil {
 		return err
 	}
-	var producerErr, consumerErr error
+	if err := settings.UseTableFile(""); err != nil {
+		return err
+	}
+	var rulesErr, producerErr, consumerErr error
+	d.rules, rulesErr = settings.Rules()
 	d.producer, producerErr = settings.Producer()
 	d.consumer, consumerErr = settings.Consumer()
-	d.producer.Logger, d.consumer.Logger = logger, logger
-	return errors.Join(producerErr, consumerErr)
+	d.producer.Logger, d.consumer.Logger = d.Logger, d.Logger
+	return errors.Join(rulesErr, producerErr, consumerErr)
 }
 
 func (d *demo) step(title string) {
 	d.steps++
-	fmt.Fprintf(d.out, "\n%d. %s\n", d.steps, title)
+	fmt.Fprintf(d.Out, "\n%d. %s\n", d.steps, title)
 }
 
 func (d *demo) say(label, format string, args ...any) {
-	fmt.Fprintf(d.out, "   %-18s %s\n", label, fmt.Sprintf(format, args...))
+	fmt.Fprintf(d.Out, "   %-18s %s\n", label, fmt.Sprintf(format, args...))
 }
 
 func (d *demo) exec(ctx context.Context, statements ...string) error {
@@ -140,16 +159,22 @@ func (d *demo) exec(ctx context.Context, statements ...string) error {
 }
 
 func (d *demo) create(ctx context.Context) error {
-	d.step("A customer table gets CDC enabled")
-	if err := d.exec(ctx, createCustomers); err != nil {
+	d.step("A customer table " + d.method.gets)
+	if err := d.exec(ctx, fmt.Sprintf(createCustomers, d.method.column)); err != nil {
 		return err
 	}
 	if err := d.exec(ctx, insertCustomers(1, firstCustomers)...); err != nil {
 		return err
 	}
-	d.say("dbo.Customer", "%d generated rows, which CDC has never seen", firstCustomers)
-	return d.exec(ctx, "EXEC sys.sp_cdc_enable_db",
-		"EXEC sys.sp_cdc_enable_table @source_schema = N'dbo', @source_name = N'Customer', @role_name = NULL")
+	d.say("dbo.Customer", "%d generated rows, which no capture has seen", firstCustomers)
+	if d.polls() {
+		d.say("table file", "%s", d.entry(d.method.options))
+	}
+	tables, err := match.Tables("demo", []string{"dbo.Customer"})
+	if err != nil {
+		return err
+	}
+	return d.Enable(ctx, d.producer.SourceURL, tables, d.rules, func(what string) { d.say("enable", "%s", what) })
 }
 
 func (d *demo) load(ctx context.Context) error {
@@ -179,6 +204,7 @@ func (d *demo) change(ctx context.Context) error {
 
 func (d *demo) catchUp(ctx context.Context) error {
 	d.step("The second run carries only the changes")
+	d.say("changes", "%s", d.method.finds)
 	if err := d.showCheckpoint(ctx, "checkpoint before"); err != nil {
 		return err
 	}
@@ -226,6 +252,10 @@ func (d *demo) showCheckpoint(ctx context.Context, label string) error {
 	if err != nil {
 		return err
 	}
-	d.say(label, "cut %d, LSN %s", checkpoint.Cut.Number, checkpoint.Cut.LSN)
+	if d.polls() {
+		d.say(label, "cut %d", checkpoint.Cut.Number)
+	} else {
+		d.say(label, "cut %d, LSN %s", checkpoint.Cut.Number, checkpoint.Cut.LSN)
+	}
 	return nil
 }

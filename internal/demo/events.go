@@ -35,12 +35,24 @@ func (d *demo) showEvents(ctx context.Context) error {
 		if event == nil || unseen[event.Op] == "" {
 			continue
 		}
-		d.say(unseen[event.Op], "%s, committed at LSN %s", message.Table.Name, event.CommitLSN)
-		d.showRow("  before", message.Table, event.Before)
+		if d.polls() {
+			d.say(unseen[event.Op], "%s, as a poll or a comparison found it", message.Table.Name)
+			d.showKey("  before", message.Table, event.Before)
+		} else {
+			d.say(unseen[event.Op], "%s, committed at LSN %s", message.Table.Name, event.CommitLSN)
+			d.showRow("  before", message.Table, event.Before)
+		}
 		d.showRow("  after", message.Table, event.After)
 		delete(unseen, event.Op)
 	}
 	return nil
+}
+
+func (d *demo) showKey(label string, table *schema.Table, row schema.Row) {
+	if row != nil {
+		key := table.Columns[table.Key[0]]
+		d.say(label, "%s=%s  (old values need CDC)", key.Name, key.Type.Format(row[table.Key[0]]))
+	}
 }
 
 func (d *demo) showRow(label string, table *schema.Table, row schema.Row) {

@@ -20,11 +20,14 @@ const trafficInterval = 500 * time.Millisecond
 
 // keep runs both workers and a trickle of changes until ctx ends.
 func (d *demo) keep(ctx context.Context) error {
+	if err := d.configure(d.method.keptOptions); err != nil {
+		return err
+	}
 	envFile := filepath.Join(d.folder, "demo.env")
 	if err := os.WriteFile(envFile, []byte(config.FormatEnvFile(d.environment)), 0o600); err != nil {
 		return err
 	}
-	fmt.Fprint(d.out, "\nThe workers now run, and customers come, go and get raises. Ctrl-C stops it all. In another terminal:\n\n")
+	fmt.Fprint(d.Out, "\nThe workers now run, and customers come, go and get raises. Ctrl-C stops it all. In another terminal:\n\n")
 	for _, try := range [][2]string{
 		{"See each stage's position and lag.", "status"},
 		{"Watch the events arrive in Kafka.", "tail dbo.Customer"},
@@ -32,7 +35,10 @@ func (d *demo) keep(ctx context.Context) error {
 		{"Compare the two ends, row by row, while the writes go on.", "verify"},
 		{"Check the setup.", "doctor"},
 	} {
-		fmt.Fprintf(d.out, "   # %s\n   %s %s --env-file %s\n\n", try[0], shellWord(d.program), try[1], shellWord(envFile))
+		if d.polls() && strings.HasPrefix(try[1], "changes") {
+			continue // only CDC keeps them
+		}
+		fmt.Fprintf(d.Out, "   # %s\n   %s %s --env-file %s\n\n", try[0], shellWord(d.Program), try[1], shellWord(envFile))
 	}
 
 	group, running := errgroup.WithContext(ctx)

@@ -256,3 +256,23 @@ func TestANewTriggerLeavesTheLogOfANamesakeAlone(t *testing.T) {
 	p.insert("U", "2")
 	p.expectAtSource("SELECT u FROM dbo.lsnflow_log_"+number, "2")
 }
+
+func TestAWriterNeedsNoGrantOnTheLogAndTheReaderSeesTheTrigger(t *testing.T) {
+	t.Parallel()
+	if testenv.UsesStandIn(t) {
+		t.Skip("only a sysadmin writes to the stand-in")
+	}
+	p, names := withTrigger(t, idAndValue)
+	user, login := p.asNewLogin()
+	p.exec(fmt.Sprintf("CREATE USER [%[1]s] FOR LOGIN [%[1]s]; GRANT INSERT ON dbo.T TO [%[1]s]", login))
+	user.source = openDatabase(t, "sqlserver", user.settings().SourceURL)
+	user.insert("T", "1, 1")
+	if _, err := user.source.ExecContext(t.Context(), names.Replace("SELECT id FROM dbo.LOG_")); err == nil {
+		t.Error("a writer may read the log")
+	}
+	p.run(0, "enable", "T", "--user", login)
+	user.expectAtSource(ownTriggers, names.Replace("TRIG_"))
+	user.expectAtSource(names.Replace("SELECT id FROM dbo.LOG_ WHERE id IS NOT NULL"), "1")
+	user.exec(names.Replace("DELETE dbo.LOG_ WHERE id = 1"))
+	p.must(user.source.Close())
+}

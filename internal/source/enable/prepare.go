@@ -52,6 +52,8 @@ type preparer struct {
 	found map[string]bool
 	// rights holds what the user is to be granted, and triggered names the tables that get a trigger.
 	rights, triggered []string
+	// opensLogs is set if every user is to be granted INSERT on the new triggers' logs.
+	opensLogs bool
 }
 
 // Prepare implements Job. For Print, it does without what it cannot read.

@@ -27,6 +27,9 @@ func (p *preparer) warnOfTriggers() {
 		p.warn("A trigger on %s has these effects on the applications that write there:", strings.Join(p.triggered, ", "))
 		p.Warning = append(p.Warning, triggerEffects...)
 	}
+	if p.opensLogs {
+		p.warn("- This server runs a trigger with the writer's rights, so every user may add keys to the log, though not read it.")
+	}
 }
 
 // installTrigger leaves a sound trigger alone. Any other is replaced and never just enabled, because the new object id
@@ -58,6 +61,7 @@ func (p *preparer) installTrigger(ctx context.Context, t *source.Table) error {
 		return nil
 	}
 	p.triggered = append(p.triggered, t.Name.String())
+	p.opensLogs = !want.versioned
 	p.installed.triggers = append(p.installed.triggers, installedTrigger{tableID: t.Origin.ID, name: want.name.Name, madeAs: want.name.Name})
 	for _, c := range want.key {
 		p.quoted = append(p.quoted, c.Name)

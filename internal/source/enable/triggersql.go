@@ -16,7 +16,8 @@ type triggerDesign struct {
 	table, name schema.TableName
 	log         *source.Origin
 	key         []source.Column
-	// versioned is true for a log with a rowversion.
+	// versioned is true for a log with a rowversion. A server that has none to offer, such as Babelfish, is not trusted to
+	// chain ownership either.
 	versioned bool
 }
 
@@ -50,8 +51,20 @@ func (d triggerDesign) install(found foundTrigger) string {
 	// The reader takes a log without a first entry for one that was pruned too far.
 	firstEntry := fmt.Sprintf("INSERT INTO %s (%s) VALUES (NULL)", quoteTable(d.log.Name), mssql.Quote(d.key[0].Name))
 	create := "CREATE TRIGGER " + quoteTable(d.name) + " ON " + quoteTable(d.table) + d.body()
-	statements = append(statements, ownBatch(firstEntry), ownBatch(create), "COMMIT TRANSACTION")
+	statements = append(statements, ownBatch(firstEntry), ownBatch(create))
+	if !d.versioned {
+		statements = append(statements, d.openToWriters()...)
+	}
+	statements = append(statements, "COMMIT TRANSACTION")
 	return "IF " + d.stillNeeded(found) + "\nBEGIN\n    " + strings.Join(statements, ";\n    ") + ";\nEND;"
+}
+
+// openToWriters serves a server that runs a trigger with the writer's rights, and lists it only to those who may execute it.
+func (d triggerDesign) openToWriters() []string {
+	return []string{
+		"GRANT INSERT (" + columnList(d.key) + ") ON " + quoteTable(d.log.Name) + " TO PUBLIC",
+		"GRANT EXECUTE ON " + quoteTable(d.name) + " TO PUBLIC",
+	}
 }
 
 // stillNeeded returns the condition that keeps a script from replacing a sound trigger: its own, or one whose log is

@@ -1,6 +1,8 @@
 package consumer
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lsnflow/lsnflow/internal/control"
@@ -21,12 +23,25 @@ func (t *table) stamp(change *destination.Change, record *kgo.Record, event *dec
 		change.Offset--
 		return nil
 	}
+	if stamp.Read && change.Delete {
+		t.leaveOnlyKey(change.Row)
+	}
 	stamp.Remasked = t.projections[event.table].remasked
 	stamp.ReadsFrom, stamp.Late = control.ReadsFrom(record)
 	if stamp.Late && event.Before != nil {
 		stamp.Before, err = t.project(record, event.table, event.Before)
 	}
 	return err
+}
+
+// leaveOnlyKey is for the delete of a row that was found gone. Debezium's schemas give its other values as NULL or zero.
+func (t *table) leaveOnlyKey(row schema.Row) {
+	key := t.topic.current.Table().Key
+	for i := range row {
+		if !slices.Contains(key, i) {
+			row[i] = schema.Unavailable()
+		}
+	}
 }
 
 // decodeStamped is the decoding that stamp needs. Only a late change's old row is wanted.

@@ -66,7 +66,7 @@ func (a *app) verify(ctx context.Context, c verify.Config, asJSON bool) (err err
 		return err
 	}
 	c.Rules = a.rules
-	if c.Source, err = drivers.Open(ctx, a.settings.SourceURL, drivers.Options{Impatient: true}); err != nil {
+	if c.Source, err = drivers.Connect(ctx, a.settings.SourceURL, drivers.Options{Impatient: true}); err != nil {
 		return err
 	}
 	defer c.Source.Database.Close()

@@ -77,7 +77,7 @@ func TestFormat1Opens(t *testing.T) {
 }
 
 func TestANewerFormatAsksForAnUpgrade(t *testing.T) {
-	_, err := DecodeCut(&kgo.Record{Value: []byte(`{"version":3,"record":"anything"}`)})
+	_, err := DecodeCut(&kgo.Record{Value: []byte(`{"version":4,"record":"anything"}`)})
 	if !errors.Is(err, fault.ErrNeedsPerson) || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
 	}

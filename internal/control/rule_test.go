@@ -2,6 +2,7 @@ package control
 
 import (
 	"bytes"
+	"fmt"
 	"testing"
 
 	"github.com/lsnflow/lsnflow/internal/kafka"
@@ -9,11 +10,11 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-func expectVersion2[T interface{ valid() bool }](t *testing.T, stored []byte, want T) {
+func expectVersion[T interface{ valid() bool }](t *testing.T, version int, stored []byte, want T) {
 	t.Helper()
 	expectDecoded(t, stored, want)
-	if data := encode(want); !bytes.HasPrefix(data, []byte(`{"version":2,`)) {
-		t.Errorf("an older worker would pass over the rule in %s", data)
+	if data := encode(want); !bytes.HasPrefix(data, fmt.Appendf(nil, `{"version":%d,`, version)) {
+		t.Errorf("an older worker would pass over what is new in %s", data)
 	}
 }
 
@@ -21,7 +22,7 @@ func TestFormat2Opens(t *testing.T) {
 	const hashKey = "0123456789abcdef"
 	stored := storedRecords(t, "format2")
 	clauses := []rules.Clause{{Columns: "dbo.Orders.Card", Mask: "last:4"}, {Columns: "dbo.Orders.Region", Test: &rules.Test{OneOf: []string{"EU"}}}}
-	expectVersion2(t, stored[0], Table{
+	expectVersion(t, 2, stored[0], Table{
 		Name: orders, SourceID: 5, Phase: Streaming, Topic: kafka.Topic{Name: "t", ID: "e", Partitions: 1}, Begin: []int64{0}, End: []int64{4},
 		Rule: &rules.Rule{
 			Redactions: []rules.Redaction{
@@ -34,12 +35,12 @@ func TestFormat2Opens(t *testing.T) {
 			HashKey: hashKey,
 		},
 	})
-	expectVersion2(t, stored[1], Command{Resync: &Resync{
+	expectVersion(t, 2, stored[1], Command{Resync: &Resync{
 		Tables: []string{"dbo.Orders"}, Reveal: []string{"Card"}, Widen: true, Clauses: clauses, HashKey: hashKey,
 	}})
 	held := &rules.Rule{Redactions: []rules.Redaction{{Column: "Card", Mask: "last:4"}}, LostFilter: "fedcba9876543210"}
-	expectVersion2(t, stored[2], withheldRecord{Table: Table{Phase: Retired}, Withheld: &Withheld{SourceID: 5, Name: orders, Rule: held}})
-	expectVersion2(t, stored[3], withheldRecord{Table: Table{Phase: Retired}, Exclusions: &Exclusions{Clauses: clauses}})
+	expectVersion(t, 2, stored[2], withheldRecord{Table: Table{Phase: Retired}, Withheld: &Withheld{SourceID: 5, Name: orders, Rule: held}})
+	expectVersion(t, 2, stored[3], withheldRecord{Table: Table{Phase: Retired}, Exclusions: &Exclusions{Clauses: clauses}})
 }
 
 func TestARecordWithoutARuleKeepsVersion1(t *testing.T) {

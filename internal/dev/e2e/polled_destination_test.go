@@ -135,29 +135,46 @@ func TestEachModeKeepsThePolledStates(t *testing.T) {
 	}
 }
 
+// A trigger's poll gives the delete of the old spelling first, and a comparison gives it last.
 func TestAPolledKeyChangesItsLetterCase(t *testing.T) {
-	t.Parallel()
-	live := map[string]string{
-		"mirror": "", "soft_delete": " WHERE _deleted_at IS NULL", "history": " WHERE _valid_to IS NULL",
-	}
-	for mode, condition := range live {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			p := newPipeline(t, testenv.SQLServer(t))
-			p.allowStringKeys()
-			p = p.with(p.tableFile("{match: dbo.T, capture: compare, destination: {mode: " + mode + "}}"))
-			p.createWithoutCDC("T", "id varchar(9) PRIMARY KEY, v int", "'ab', 0")
-			p.sync()
-			for _, spellings := range [][]string{{"Ab"}, {"AB", "aB"}, {"ab", "aB"}} {
-				for _, spelling := range spellings {
-					p.exec("UPDATE dbo.T SET id = '" + spelling + "'")
-					p.publish()
-				}
+	eachPolling(t, []polling{byTrigger, byComparison}, func(t *testing.T, method polling) {
+		for _, mode := range []string{"mirror", "soft_delete", "history", "log"} {
+			t.Run(mode, func(t *testing.T) {
+				t.Parallel()
+				p := newPipelineFrom(t, testenv.SQLServer(t), testenv.SQLServer(t))
+				p.allowStringKeys()
+				p.pollBy(method, "destination: {mode: "+mode+"}")
+				p.createWithoutCDC("T", "id varchar(9) PRIMARY KEY, v int", "'ab', 0")
+				p.run(0, "enable", "dbo.T")
 				p.sync()
-				p.expectQuery("SELECT id FROM {table}"+condition, spellings[len(spellings)-1])
-			}
-		})
+				for _, spellings := range [][]string{{"Ab"}, {"AB", "aB"}, {"ab", "aB"}} {
+					for _, spelling := range spellings {
+						p.exec("UPDATE dbo.T SET id = '" + spelling + "'")
+						p.publish()
+					}
+					p.sync()
+					p.expectInFlight(0)
+				}
+			})
+		}
+	})
+}
+
+func TestEachModeTakesRepeatsAndStrayDeletes(t *testing.T) {
+	t.Parallel()
+	want := map[string][]string{
+		"soft_delete": {"1|0|live", "2|0|live", "3|0|live"},
+		"history":     {"1|0|live", "2|0|live", "3|0|live"},
+		"log":         {"1|0|r", "1|0|u", "2|0|r", "3|0|r"},
 	}
+	inEachMode(t, func(p *pipeline, mode string) {
+		// Without comparisons the producer keeps no hashes.
+		p.loadPolled(byTrigger, "compare_every: never", "destination: {mode: "+mode+"}")
+		p.exec("UPDATE dbo.T SET v = 0 WHERE id = 1", "INSERT dbo.T VALUES (9, 9)", "DELETE dbo.T WHERE id = 9")
+		p.sync()
+		p.expectChanges("u (id=1)", "d (id=9)")
+		p.expectQuery(pastQueries[mode], want[mode]...)
+	})
 }
 
 func TestAPolledChildWaitsForItsParent(t *testing.T) {

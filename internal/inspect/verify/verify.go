@@ -139,7 +139,7 @@ func (r *run) chooseCaptures(ctx context.Context) error {
 	r.polls = choice != nil
 	return r.retryBlocked(ctx, func() (err error) {
 		r.config.Source, err = r.config.Source.Choosing(ctx, choice)
-		return err
+		return cmp.Or(err, r.config.Source.Unready)
 	})
 }
 

@@ -171,7 +171,11 @@ func TestWithoutCDCEnableNamesTheOtherMethods(t *testing.T) {
 
 func TestATriggerLogsBothSpellingsOfAKeyWithAnOddName(t *testing.T) {
 	t.Parallel()
-	p, names := withTrigger(t, "n decimal(9,2), v int, [it's]] k] varchar(9) COLLATE Latin1_General_CI_AS, PRIMARY KEY ([it's]] k], n)")
+	p := newPipelineFrom(t, testenv.SQLServer(t), "").capturedAs("trigger")
+	p.skipOnBabelfish("takes no ] in a column's name")
+	p.exec("CREATE TABLE dbo.T (n decimal(9,2), v int, [it's]] k] varchar(9) COLLATE Latin1_General_CI_AS, PRIMARY KEY ([it's]] k], n))")
+	p.run(0, "enable", "T")
+	names := strings.NewReplacer("LOG_", p.askSource(ownLogs))
 	p.exec("INSERT dbo.T VALUES (1, 0, 'a')", "UPDATE dbo.T SET [it's]] k] = 'A'", "DELETE dbo.T")
 	p.expectAtSource(names.Replace("SELECT CAST([it's]] k] AS nvarchar(9)) COLLATE Latin1_General_CS_AS AS k FROM dbo.LOG_ WHERE n = 1 ORDER BY k"), "a; a; A; A")
 	p.expectAtSource(names.Replace("SELECT COUNT(*) FROM dbo.LOG_ WHERE n IS NULL"), "1")

@@ -61,7 +61,7 @@ EXCEPTION WHEN undefined_table OR undefined_column THEN
     RETURN '{"Count": -1}';
 END $$;
 
--- A consistent commit vouches for every table; any other, for the streaming ones. There are two excuses:
+-- A consistent commit vouches for every table but the polled ones; any other, for the streaming ones. There are two excuses:
 -- a table that the campaign paused is marked as stopped; or one that it damaged has not been written since, and
 -- either the commit is not consistent or the consumer's audit, due every ten seconds, may be still to come.
 CREATE FUNCTION audit.record_tables(restored boolean) RETURNS void LANGUAGE plpgsql SET search_path = public AS $$
@@ -78,7 +78,7 @@ BEGIN
     END IF;
     FOR vouched IN
         SELECT source_table AS name, sum(next_offset) AS position, bool_and(phase = 'stopped') AS stopped
-        FROM lsnflow_offsets GROUP BY 1 HAVING mark.consistent OR bool_and(phase = 'streaming')
+        FROM lsnflow_offsets GROUP BY 1 HAVING mark.consistent AND NOT starts_with(source_table, 'by_') OR bool_and(phase = 'streaming')
     LOOP
         IF EXISTS (
             SELECT FROM audit.disturbed d WHERE d.source_table = vouched.name AND CASE d.how

@@ -101,7 +101,10 @@ func (c *campaign) setUp(ctx context.Context, consistency string) (err error) {
 	if c.dest, err = openDestination(ctx, c.servers.postgresURL); err != nil {
 		return err
 	}
-	if err := os.WriteFile(c.tableFilePath(), []byte(tableFile), 0o600); err != nil {
+	if err := os.WriteFile(c.tableFilePath(), []byte(tableFile+polledEntries()), 0o600); err != nil {
+		return err
+	}
+	if err := c.enablePolled(ctx); err != nil {
 		return err
 	}
 	if c.producers, err = c.newTeam("produce", "publishing"); err != nil {
@@ -228,7 +231,11 @@ func (c *campaign) check(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		checkTopic(m, t, c.archive.events[t.name], counts, &found)
+		if t.polled == nil {
+			checkTopic(m, t, c.archive.events[t.name], counts, &found)
+		} else {
+			checkPolledTopic(t, c.archive.events[t.name], c.archive.deletions[topicPrefix+t.name], counts, &found)
+		}
 		if t.name != loans && t.name != cards {
 			checkWrites(t.name, c.archive.events[t.name], writes, rewinds, counts, &found)
 		}

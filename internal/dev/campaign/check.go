@@ -98,10 +98,7 @@ func checkChange(m *model, t *table, want change, e event) error {
 
 // checkRead accepts a row, or its absence, that is no older than the changes published before it.
 func checkRead(t *table, id int64, e event, changesDue int) error {
-	states := []row{t.first[id]}
-	for _, c := range t.changes[id] {
-		states = append(states, c.after)
-	}
+	states := t.states(id)
 	if !slices.ContainsFunc(states[len(states)-1-changesDue:], func(r row) bool { return e.after == r || e.after == r.withoutNote() }) {
 		return errors.New("the source did not hold that row then or later")
 	}

@@ -75,6 +75,9 @@ type table struct {
 	// digests holds the digest after each transaction, from created on.
 	digests []digest
 
+	// polled is nil for a table with CDC.
+	polled *polledTable
+
 	hasNote bool
 	// noteCapturedAfter is the last tick before the second capture instance, or zero.
 	noteCapturedAfter int
@@ -140,6 +143,15 @@ func (m *model) commit() {
 // tickAt returns the last transaction that committed at or below an LSN.
 func (m *model) tickAt(lsn string) int {
 	return sort.Search(len(m.lsns), func(i int) bool { return m.lsns[i] > lsn })
+}
+
+// states returns each row that a key has had, or the zero row while it had none.
+func (t *table) states(id int64) []row {
+	states := []row{t.first[id]}
+	for _, c := range t.changes[id] {
+		states = append(states, c.after)
+	}
+	return states
 }
 
 func (t *table) capturesNote(tick int) bool {

@@ -43,6 +43,7 @@ type report struct {
 // checked counts what was held to the model.
 type checked struct {
 	Changes           int `json:"changes"`
+	PolledChanges     int `json:"polled_changes"`
 	LoadedRows        int `json:"loaded_rows"`
 	Cuts              int `json:"cuts"`
 	PartialCuts       int `json:"cuts_not_whole"`
@@ -88,6 +89,7 @@ func (t *tally) checkCoverage(found *findings) {
 		got, want int
 	}{
 		{"changes", c.Changes, 50 * t.Faults},
+		{"changes of polled tables", c.PolledChanges, 5 * t.Faults},
 		{"writes to destination rows", c.RowWrites, 10 * t.Faults},
 		{"versions in the history", c.Versions, firstRows + 2*t.Faults},
 		{"changes in the log", c.LoggedChanges, 2 * t.Faults},
@@ -129,7 +131,7 @@ func (r *report) print(out io.Writer) {
 	printCounts("Remedies followed", r.Remedies)
 	c := r.Checked
 	printCounts("Checked", map[string]int{
-		"changes in the topics": c.Changes, "loaded rows in the topics": c.LoadedRows,
+		"changes in the topics": c.Changes, "changes of polled tables": c.PolledChanges, "loaded rows in the topics": c.LoadedRows,
 		"cuts": c.Cuts, "cuts that were not whole": c.PartialCuts, "writes to destination rows": c.RowWrites,
 		"versions in the history": c.Versions, "changes in the log": c.LoggedChanges,
 		"commits marked consistent": c.ConsistentCommits, "commits during loads, for their streaming tables": c.CommitsDuringLoads,

@@ -25,7 +25,7 @@ const (
 	// Every table has the column secret, which the pipeline withholds. Each value to keep back begins with secretMark.
 	secretMark = "s3cr3t-"
 	// firstBranch is the place in the model of the first table that is not a fixed one.
-	firstBranch = 7
+	firstBranch = 12
 )
 
 var busyTables = []string{accounts, savings}
@@ -67,6 +67,9 @@ func openWorkload(ctx context.Context, url string, seed uint64) (*workload, erro
 	if err := w.createMembers(ctx); err != nil {
 		return w, err
 	}
+	if err := w.createPolled(ctx); err != nil {
+		return w, err
+	}
 	err = w.addBranch(ctx)
 	w.notePublished()
 	return w, err
@@ -89,6 +92,14 @@ func (w *workload) exec(ctx context.Context, batches ...string) error {
 
 // create fills a table before capturing it, so that its rows arrive by a load.
 func (w *workload) create(ctx context.Context, name string, count int) error {
+	if err := w.fill(ctx, name, "", count); err != nil {
+		return err
+	}
+	return w.exec(ctx, enable(name, "dbo_"+name))
+}
+
+// fill makes a table with the usual columns, and any more whose definitions follow a comma.
+func (w *workload) fill(ctx context.Context, name, moreColumns string, count int) error {
 	rows, values := make([]row, count), make([]string, count)
 	for i := range rows {
 		rows[i] = row{id: int64(i + 1), stamp: w.stamp}
@@ -96,8 +107,8 @@ func (w *workload) create(ctx context.Context, name string, count int) error {
 	}
 	w.model.addTable(name, rows)
 	return w.exec(ctx, "CREATE TABLE dbo."+name+" (id bigint NOT NULL PRIMARY KEY, balance bigint NOT NULL, stamp bigint NOT NULL, "+
-		"secret varchar(30) NOT NULL)",
-		"INSERT dbo."+name+" VALUES "+strings.Join(values, ", "), enable(name, "dbo_"+name))
+		"secret varchar(30) NOT NULL"+moreColumns+")",
+		"INSERT dbo."+name+" (id, balance, stamp, secret) VALUES "+strings.Join(values, ", "))
 }
 
 func enable(table, instance string) string {
@@ -218,6 +229,7 @@ func (w *workload) mixture() {
 	w.move(from, -amount)
 	w.move(to, amount)
 	w.addToThePast(amount)
+	w.addToPolled(amount)
 }
 
 // payInterest changes more rows than one cut holds.
@@ -257,7 +269,7 @@ func (w *workload) move(t *table, amount int64) {
 	case draw == 0:
 		w.remove(t, id)
 	case !taken:
-		w.write("UPDATE dbo.%s SET id = %d, stamp = %d WHERE id = %d", t.name, other, w.stamp+1, id)
+		w.write("UPDATE dbo.%s SET id = %d, stamp = %d%s WHERE id = %d", t.name, other, w.stamp+1, t.touch(), id)
 		moved.id, moved.stamp = other, w.stamp
 		w.model.put(t, id, row{})
 		w.model.put(t, other, moved)
@@ -277,12 +289,12 @@ func (w *workload) remove(t *table, id int64) {
 // add changes the balances of a range of keys.
 func (w *workload) add(t *table, low, high, amount int64) {
 	var note int64
-	setNote := ""
+	setMore := t.touch()
 	if t.hasNote {
 		note = 1 + w.random.Int64N(1000)
-		setNote = fmt.Sprint(", note = ", note)
+		setMore += fmt.Sprint(", note = ", note)
 	}
-	w.write("UPDATE dbo.%s SET balance = balance + (%d), stamp = %d%s WHERE id >= %d AND id <= %d", t.name, amount, w.stamp+1, setNote, low, high)
+	w.write("UPDATE dbo.%s SET balance = balance + (%d), stamp = %d%s WHERE id >= %d AND id <= %d", t.name, amount, w.stamp+1, setMore, low, high)
 	for id := low; id <= high; id++ {
 		if r, exists := t.rows[id]; exists {
 			w.model.put(t, id, row{id, r.balance + amount, w.stamp, note})

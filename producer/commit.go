@@ -8,7 +8,6 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/source"
-	"github.com/lsnflow/lsnflow/internal/telemetry"
 )
 
 const (
@@ -144,32 +143,4 @@ func (p *publisher) recordOf(t *table) *control.Table {
 	paused := *t.record
 	paused.PauseAt(p.checkpoint)
 	return &paused
-}
-
-// report counts the commit that has just carried the pending events.
-func (p *publisher) report(ctx context.Context) {
-	summary, events := &p.worker.summary, p.pending
-	summary.Loaded += events.Loaded + p.overtaken
-	summary.Creates += events.Creates
-	summary.Updates += events.Updates
-	summary.Deletes += events.Deletes
-	summary.Cut, summary.LSN = p.checkpoint.Cut, p.checkpoint.LSN
-
-	recorder := telemetry.From(ctx)
-	if recorder == nil {
-		return
-	}
-	commit := telemetry.Publication{
-		Events: telemetry.Events{Loaded: events.Loaded, Creates: events.Creates, Updates: events.Updates, Deletes: events.Deletes},
-		LSN:    p.checkpoint.LSN, Tables: len(p.tables),
-	}
-	for _, t := range p.tables {
-		record := t.record
-		commit.Parked += int64(len(record.Parked))
-		commit.MissingColumns += len(record.MissingColumns())
-		if record.IsLoading() {
-			commit.Loads = append(commit.Loads, telemetry.Load{Table: record.Name, Rows: record.LoadedRows, Estimated: record.EstimatedRows})
-		}
-	}
-	recorder.Published(commit)
 }

@@ -69,7 +69,7 @@ func (l *loader) beginComparisonCheck(ctx context.Context, t *table) {
 			return tableRead{}, err
 		}
 		absent, err := findAbsent(ctx, from.Database, t.source, parked)
-		return tableRead{absent: absent, keys: len(parked), net: true, advance: func() { t.polls.checked = true }}, err
+		return tableRead{absent: absent, keys: len(parked), net: true, compared: true, advance: func() { t.polls.checked = true }}, err
 	})
 }
 
@@ -87,7 +87,7 @@ func (l *loader) beginComparisonSweep(ctx context.Context, t *table, limit int) 
 			return tableRead{}, err
 		}
 		absent, err := findAbsent(ctx, from.Database, t.source, keys)
-		return tableRead{absent: absent, keys: len(keys), net: true, advance: func() {
+		return tableRead{absent: absent, keys: len(keys), net: true, compared: true, advance: func() {
 			for _, key := range keys {
 				p.hashes.see(p.hasher.key(t.source.RowOf(key)))
 			}

@@ -129,7 +129,7 @@ func (l *loader) beginChunk(ctx context.Context, t *table, limit int, compared b
 	}
 	l.begin(ctx, t, func(ctx context.Context, from *source.Source) (tableRead, error) {
 		chunk, err := from.Database.Chunk(ctx, t.source, after, rows)
-		return tableRead{rows: chunk.Rows, keys: len(chunk.Rows), bytes: chunk.Bytes, net: compared, advance: func() {
+		return tableRead{rows: chunk.Rows, keys: len(chunk.Rows), bytes: chunk.Bytes, net: compared, compared: compared, advance: func() {
 			t.chunkRows = chunk.NextLimit(t.chunkRows)
 			pass(t, chunk)
 		}}, err
@@ -198,8 +198,12 @@ func (l *loader) publish(ctx context.Context) error {
 			l.out.save(t)
 		}
 		l.out.overtaken += int64(r.dropOvertaken())
+		before := l.out.pending
 		if err := publish(ctx, t, r.read, r.began); err != nil {
 			return err
+		}
+		if r.read.compared {
+			t.polls.noteFound(before, l.out.pending)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/internal/telemetry"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -43,6 +44,8 @@ type polls struct {
 	owesComparison bool
 	// checked is true once the comparison that is under way may delete.
 	checked bool
+	// found counts the uncommitted events that comparisons have given.
+	found telemetry.Events
 
 	// lastStep is when the table last had its turn.
 	lastStep, lastPoll, savedAt, prunedAt time.Time

@@ -29,6 +29,8 @@ type tableRead struct {
 	// the keys that are known to be new.
 	net      bool
 	inserted map[string]bool
+	// compared is true for a piece of a comparison.
+	compared bool
 	// keys and bytes are what the read counts for in a turn's share.
 	keys, bytes int
 	// advance moves the session past the read.

@@ -13,6 +13,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/inspect/changes"
 	"github.com/lsnflow/lsnflow/internal/match"
+	"github.com/lsnflow/lsnflow/internal/reconcile"
 	"github.com/lsnflow/lsnflow/internal/rules/withhold"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/drivers"
@@ -30,7 +31,8 @@ func (a *app) changesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "changes TABLE",
 		Short: "Read a table's changes, old values included, straight from the source",
-		Long: `Prints the changes that CDC still holds for a table, oldest first.
+		Long: `Prints the changes that CDC still holds for a table, oldest first. The other
+capture methods keep none.
 Needs only LSNFLOW_SOURCE_URL. With LSNFLOW_KAFKA_BROKERS, it also keeps back the
 columns, values and rows that the pipeline does.
 
@@ -65,11 +67,15 @@ func (a *app) changes(ctx context.Context, table string, flags changesFlags) (er
 	if err := a.settings.Require(config.Source); err != nil {
 		return err
 	}
-	guard, err := a.columnGuard(ctx)
+	state, err := a.stateIfConfigured(ctx)
 	if err != nil {
 		return err
 	}
-	src, err := drivers.Open(ctx, a.settings.SourceURL, drivers.Options{})
+	// The command names its table, so only the rules about columns and rows hold.
+	anyTable := *a.rules
+	anyTable.Filter = match.Filter{}
+	guard := withhold.New(state, &anyTable)
+	src, err := drivers.Connect(ctx, a.settings.SourceURL, drivers.Options{})
 	if err != nil {
 		return err
 	}
@@ -85,7 +91,7 @@ func (a *app) changes(ctx context.Context, table string, flags changesFlags) (er
 		return printer.Print(change)
 	}
 	read := func(handle func(changes.Change) error) error {
-		return changes.Read(ctx, src, table, guard, query, handle)
+		return changes.Read(ctx, src, reconcile.Captures(state, a.rules), table, guard, query, handle)
 	}
 	if flags.net {
 		err = changes.ReadNet(ctx, read, show)
@@ -98,24 +104,17 @@ func (a *app) changes(ctx context.Context, table string, flags changesFlags) (er
 	return cmp.Or(err, printer.Flush())
 }
 
-// columnGuard goes by the settings and, if they name the brokers, by what the pipeline has withheld before.
-func (a *app) columnGuard(ctx context.Context) (*withhold.Guard, error) {
-	// The command names its table, so only the rules about columns and rows hold.
-	anyTable := *a.rules
-	anyTable.Filter = match.Filter{}
+// stateIfConfigured returns an empty state unless the settings name the brokers.
+func (a *app) stateIfConfigured(ctx context.Context) (*control.State, error) {
 	if len(a.settings.KafkaBrokers) == 0 {
-		return withhold.New(new(control.State), &anyTable), nil
+		return new(control.State), nil
 	}
 	pipeline, cluster, err := a.connectPipeline(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w\nKafka holds the list of withheld columns; to go by the settings alone, unset LSNFLOW_KAFKA_BROKERS", err)
 	}
 	defer cluster.Close()
-	state, err := pipeline.ReadSettledState(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	return withhold.New(state, &anyTable), nil
+	return pipeline.ReadSettledState(ctx, cluster)
 }
 
 // pointFlag returns nil for a flag that was not given.

@@ -16,7 +16,7 @@ func (a *app) planCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan",
 		Short: "List the topics, subjects, ACLs and destination DDL that a run needs",
-		Long: `Lists what a Kafka team and a destination's owner are asked for, and changes nothing.
+		Long: `Lists what a Kafka team and a destination's owner are asked for, and each table's capture. It changes nothing.
 The tables come from LSNFLOW_SOURCE_URL or, without it, from what the pipeline has published.
 It needs no access to Kafka. The DDL needs LSNFLOW_DEST_URL.`,
 		Example: `  lsnflow plan

@@ -23,6 +23,7 @@ func (a *app) statusCommand() *cobra.Command {
 could cause a gap. It needs Kafka, and adds whichever of the source and the destination is configured.
 
 A stage's lag is the age of the oldest change that waits for it, so an idle table has none.
+A polled table shows the age of its last poll and comparison instead, and lags by as long as one is overdue.
 It exits with 3 for a gap; with --max-lag, also for more lag, or for a stopped capture job.`,
 		Example: `  lsnflow status
   lsnflow status --max-lag 5m

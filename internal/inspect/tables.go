@@ -37,6 +37,8 @@ type Table struct {
 	Method rules.Method
 	// Reload says why that start would load the table again without being asked, if it would.
 	Reload string
+	// Mode is the one that the settings give the table at a destination.
+	Mode rules.Mode
 }
 
 // Definition returns the table as consumers will get it, or nil if that is not known.
@@ -155,7 +157,7 @@ func (s *Survey) addTable(planned *reconcile.Table, topics map[string]kafka.Topi
 		Name: record.Name, Topic: record.Topic.Name,
 		Partitions: cmp.Or(record.Topic.Partitions, topics[record.Topic.Name].Partitions, s.EventSpec.Partitions),
 		Published:  planned.Published, Origin: planned.Origin, Source: planned.Source, Problem: planned.Problem,
-		HashKeyProblem: planned.HashKeyProblem, Method: s.methodOf(planned),
+		HashKeyProblem: planned.HashKeyProblem, Method: s.methodOf(planned), Mode: s.Rules.Layout(record.Name).Mode,
 	}
 	if planned.WasPublished() {
 		t.Stored = planned.Stored

@@ -27,7 +27,7 @@ type Poller interface {
 	// Prune removes some old entries of a trigger's log, none of them after the watermark, and reports whether more wait.
 	// It does nothing for the other methods.
 	Prune(ctx context.Context, t *Table, read Watermark) (more bool, err error)
-	// Diagnose checks how the server is set up for some tables.
+	// Diagnose checks how the server is set up for a pipeline's tables, those of the log included. It writes nothing.
 	Diagnose(ctx context.Context, report *fault.Report, tables []*Stream)
 }
 

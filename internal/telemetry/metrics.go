@@ -47,7 +47,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	to.counter("errors_total", "Attempts that failed and were made again.", s.failures)
 	to.counter("commits_total", "Commits to Kafka, or to the destination.", s.commits)
 	if !s.lastCommit.IsZero() {
-		to.gauge("last_commit_timestamp_seconds", "When this worker last committed.", float64(s.lastCommit.UnixMilli())/1000)
+		to.gauge("last_commit_timestamp_seconds", "When this worker last committed.", unixSeconds(s.lastCommit))
 	}
 	if s.active {
 		to.gauge("tables", "Tables that this worker publishes or applies.", float64(s.tables))
@@ -84,6 +84,7 @@ func (to scrape) producer(s state) {
 		to.gauge("load_rows", "Rows that a table's load has published.", float64(load.Rows), table...)
 		to.gauge("load_estimated_rows", "Rows that the table had when its load began.", float64(load.Estimated), table...)
 	}
+	to.polls(s)
 	if s.capture != CaptureUnknown {
 		to.gauge("capture_running", "1 if the source's capture job runs, 0 if it has stopped.", oneIf(s.capture == CaptureRunning))
 	}
@@ -115,6 +116,8 @@ func (to scrape) send(name, help string, kind prometheus.ValueType, value float6
 	}
 	to <- prometheus.MustNewConstMetric(prometheus.NewDesc("lsnflow_"+name, help, nil, pairs), kind, value)
 }
+
+func unixSeconds(moment time.Time) float64 { return float64(moment.UnixMilli()) / 1000 }
 
 func oneIf(condition bool) float64 {
 	if condition {

@@ -45,7 +45,9 @@ type state struct {
 	failingSince, lastFailure time.Time
 	lastCommit                time.Time
 	published                 Events
-	applied                   int64
+	// found holds what each table's comparisons have published. It is replaced, and never changed.
+	found   map[PolledTable]Events
+	applied int64
 	work
 	capture Capture
 	stalled func() bool
@@ -55,6 +57,7 @@ type state struct {
 type work struct {
 	tables         int
 	loads          []Load
+	polls          []Polls
 	missingColumns int
 	parked         *int64
 	backlog        *Backlog
@@ -64,6 +67,10 @@ type work struct {
 
 // Events counts published events by kind.
 type Events struct{ Loaded, Creates, Updates, Deletes int64 }
+
+func (e Events) plus(more Events) Events {
+	return Events{e.Loaded + more.Loaded, e.Creates + more.Creates, e.Updates + more.Updates, e.Deletes + more.Deletes}
+}
 
 // Load is the progress of a table that is loading.
 type Load struct {
@@ -77,6 +84,7 @@ type Publication struct {
 	LSN    schema.LSN
 	Tables int
 	Loads  []Load
+	Polls  []Polls
 	Parked int64
 	// MissingColumns counts the columns that the source has and CDC does not record.
 	MissingColumns int
@@ -166,17 +174,16 @@ func (r *Recorder) Failed() {
 // Progressed ends a run of failures.
 func (r *Recorder) Progressed() { r.update(func() { r.failingSince = time.Time{} }) }
 
-// Published records a producer's commit. The Recorder keeps p.Loads.
+// Published records a producer's commit. The Recorder keeps p.Loads and p.Polls.
 func (r *Recorder) Published(p Publication) {
 	r.update(func() {
 		r.commits, r.lastCommit = r.commits+1, time.Now()
-		r.published.Loaded += p.Events.Loaded
-		r.published.Creates += p.Events.Creates
-		r.published.Updates += p.Events.Updates
-		r.published.Deletes += p.Events.Deletes
+		r.published = r.published.plus(p.Events)
+		r.found = countFound(r.found, p.Polls)
 		r.position = p.LSN
 		r.tables = p.Tables
 		r.loads = p.Loads
+		r.polls = p.Polls
 		r.parked = &p.Parked
 		r.missingColumns = p.MissingColumns
 	})

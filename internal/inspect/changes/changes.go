@@ -2,6 +2,7 @@
 package changes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -33,10 +34,16 @@ func (c Change) key() schema.Row {
 }
 
 // Read calls handle for each change of a table, named as a user writes it, in source order. The rows are reused once
-// handle returns. guard decides which columns and rows are left out, and what is redacted.
-func Read(ctx context.Context, from *source.Source, table string, guard *withhold.Guard, query source.Query, handle func(Change) error) error {
+// handle returns. guard decides which columns and rows are left out, and what is redacted. choice may be nil.
+func Read(ctx context.Context, from *source.Source, choice source.Choice, table string, guard *withhold.Guard, query source.Query, handle func(Change) error) error {
+	views, err := findPolledViews(ctx, from, choice, table)
+	if err != nil || from.Unready != nil {
+		return cmp.Or(err, from.Unready)
+	}
 	query.Find = func(catalog *source.Catalog) (*source.Origin, error) {
-		if err := guard.Examine(ctx, from.Database, catalog); err != nil {
+		withViews := *catalog
+		withViews.Tables = slices.Concat(catalog.Tables, views)
+		if err := guard.Examine(ctx, from.Database, &withViews); err != nil {
 			return nil, err
 		}
 		return findTable(catalog, table)

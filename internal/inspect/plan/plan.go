@@ -17,6 +17,7 @@ import (
 // Plan is all that others must provide, or allow lsnflow to create.
 type Plan struct {
 	Pipeline        string   `json:"pipeline"`
+	Tables          []Table  `json:"tables"`
 	Topics          []Topic  `json:"topics"`
 	Subjects        []string `json:"subjects"`
 	Groups          []Group  `json:"groups"`
@@ -30,6 +31,15 @@ type Plan struct {
 	Destination *Destination `json:"destination"`
 	// Notes says what the plan leaves out, and why.
 	Notes []string `json:"notes"`
+}
+
+// Table says how a table is captured, and how a destination keeps it.
+type Table struct {
+	Name   string       `json:"name"`
+	Method rules.Method `json:"method"`
+	Mode   string       `json:"mode"`
+	// Reload says why the producer's next start would load the table again without being asked.
+	Reload string `json:"reload,omitempty"`
 }
 
 // Topic is a topic as lsnflow would create it.
@@ -78,6 +88,7 @@ func New(ctx context.Context, s *inspect.Survey) (*Plan, error) {
 	pipeline := s.Pipeline
 	p := &Plan{
 		Pipeline: string(pipeline), TransactionalID: pipeline.ProducerID(), Subjects: []string{}, Withheld: []Withheld{}, Rules: []Rule{}, Notes: []string{},
+		Tables: []Table{},
 		Groups: []Group{{Producer, pipeline.ProducerID(), Literal}, {Consumer, pipeline.ConsumerGroup(""), Prefixed}},
 		Topics: []Topic{
 			{Name: pipeline.StateTopic(), TopicSpec: control.StateSpec()},
@@ -98,6 +109,15 @@ func New(ctx context.Context, s *inspect.Survey) (*Plan, error) {
 	}
 	for _, t := range s.Tables {
 		p.addTable(t, s.EventSpec)
+		if t.Source == nil || !t.Origin.Polled() {
+			continue
+		}
+		if err := s.Source.Method.Check(ctx, t.Source, s.AcceptsRowSecurity(t)); err != nil {
+			p.note("%v", err)
+		}
+	}
+	if s.GapErr != nil {
+		p.note("%v", s.GapErr)
 	}
 	p.addReplicas(ctx, s)
 	p.addWithheld(s)
@@ -111,6 +131,7 @@ func (p *Plan) note(format string, args ...any) {
 }
 
 func (p *Plan) addTable(t *inspect.Table, spec kafka.TopicSpec) {
+	p.Tables = append(p.Tables, Table{t.Name.String(), t.Method, t.Mode.String(), t.Reload})
 	if t.Problem != nil {
 		p.note("%v", t.Problem)
 	}

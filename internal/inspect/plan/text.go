@@ -39,6 +39,16 @@ func (p *Plan) WriteText(out io.Writer) error {
 
 	// The rest holds users' names, whose tabs must stay as they are.
 	var text strings.Builder
+	if len(p.Tables) > 0 {
+		text.WriteString("\nTables\n")
+	}
+	for _, t := range p.Tables {
+		fmt.Fprintf(&text, "  %s: capture %s, mode %s", t.Name, t.Method, t.Mode)
+		if t.Reload != "" {
+			fmt.Fprintf(&text, "; it will be loaded again: %s", t.Reload)
+		}
+		text.WriteString("\n")
+	}
 	text.WriteString("\nWithheld (never read, so in no topic)\n")
 	for _, withheld := range p.Withheld {
 		fmt.Fprintf(&text, "  %s: %s\n", withheld.Table, cmp.Or(strings.Join(withheld.Columns, ", "), "the whole table"))

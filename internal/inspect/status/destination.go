@@ -14,6 +14,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/retry"
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -31,6 +32,10 @@ func (s *Status) readDestination(ctx context.Context, seen *inspect.Survey) erro
 	if err != nil || seen.State == nil {
 		return err
 	}
+	if err := s.readModes(ctx, seen.Dest); err != nil {
+		return err
+	}
+	s.Destination.AllPolled = len(s.Tables) > 0 && !checkpoint.Consistent && !slices.ContainsFunc(s.Tables, func(t *Table) bool { return t.Method == rules.CDC })
 	positions := map[schema.TableName][]destination.PartitionPosition{}
 	for _, position := range checkpoint.Positions {
 		positions[position.Table] = append(positions[position.Table], position)
@@ -61,6 +66,20 @@ func (s *Status) readDestination(ctx context.Context, seen *inspect.Survey) erro
 	if err == nil && !moves {
 		s.Stalled = append(s.Stalled, Stall{Consumer, fmt.Sprintf("an event has waited %s, and nothing was committed in the last %s", longest, watchFor),
 			"start `lsnflow consume`, or read its log; a very large transaction looks the same until it commits"})
+	}
+	return err
+}
+
+func (s *Status) readModes(ctx context.Context, dest *destination.Destination) error {
+	names := make([]schema.TableName, len(s.Tables))
+	for i, t := range s.Tables {
+		names[i] = t.known.Name
+	}
+	modes, err := dest.RecordedModes(ctx, names)
+	for _, t := range s.Tables {
+		if mode, recorded := modes[t.known.Name]; recorded {
+			t.Mode = mode.String()
+		}
 	}
 	return err
 }

@@ -93,6 +93,8 @@ type Destination struct {
 	Cut        int64      `json:"cut"`
 	LSN        schema.LSN `json:"lsn"`
 	Consistent bool       `json:"consistent"`
+	// AllPolled is true if Consistent stays false because every table is polled, and it covers none of those.
+	AllPolled bool `json:"all_polled,omitempty"`
 	// Lag is the age of the oldest published event that is not applied. It is nil without Kafka.
 	Lag *Seconds `json:"lag_seconds"`
 }
@@ -101,12 +103,18 @@ type Destination struct {
 type Table struct {
 	Name  string `json:"name"`
 	Topic string `json:"topic"`
+	// Method is the one that the table is published by, or that a new one will be.
+	Method rules.Method `json:"method"`
+	// Reload says why the producer's next start would load the table again without being asked.
+	Reload string `json:"reload,omitempty"`
+	// Mode is the one that the destination has recorded, or else the one in the settings.
+	Mode string `json:"mode"`
 	// Phase is the producer's, or "new" for a table that it has not taken up.
 	Phase control.Phase `json:"phase"`
 	Load  *Load         `json:"load,omitempty"`
 	// Polls is nil unless the table is published as a polled one.
 	Polls *Polls `json:"polls,omitempty"`
-	// PublishLag is this table's part of Kafka.Lag.
+	// PublishLag is this table's part of Kafka.Lag. A polled table has none.
 	PublishLag *Seconds `json:"publish_lag_seconds"`
 	// EndOffsets holds the offset after the last event of each partition.
 	EndOffsets []int64 `json:"end_offsets"`
@@ -162,7 +170,10 @@ func Read(ctx context.Context, s *inspect.Survey) *Status {
 }
 
 func newTable(t *inspect.Table, state *control.State) *Table {
-	table := &Table{Name: t.Name.String(), Topic: t.Topic, Phase: "new", MissingColumns: t.MissingColumns(), known: t}
+	table := &Table{
+		Name: t.Name.String(), Topic: t.Topic, Method: t.Method, Reload: t.Reload, Mode: t.Mode.String(), Phase: "new",
+		MissingColumns: t.MissingColumns(), known: t,
+	}
 	if state == nil {
 		table.Phase = "unknown"
 	}
@@ -171,6 +182,10 @@ func newTable(t *inspect.Table, state *control.State) *Table {
 		return table
 	}
 	table.Phase = stored.Phase
+	table.Method = stored.Method()
+	if stored.Polling != nil {
+		table.Polls = newPolls(t, age(state.PublishedAt) <= Seconds(stallAfter))
+	}
 	table.Rule = stored.Rule.Summary()
 	table.EndOffsets = stored.End
 	table.Parked = len(stored.Parked)
@@ -200,6 +215,9 @@ func (s *Status) checkProducer(seen *inspect.Survey) {
 		s.Kafka.SinceCut = age(seen.State.PublishedAt)
 		if s.Kafka.SinceCut > Seconds(stallAfter) {
 			s.Stalled = append(s.Stalled, Stall{Producer, fmt.Sprintf("it has made no cut for %s", s.Kafka.SinceCut), fix})
+		} else if overdue := s.overdueTables(Seconds(stallAfter)); overdue != "" {
+			s.Stalled = append(s.Stalled, Stall{Producer, overdue,
+				"read the producer's log, and run `lsnflow doctor`; locks, an open transaction and LSNFLOW_LOAD_ROWS_PER_SECOND all hold reads back"})
 		}
 	}
 }
@@ -225,6 +243,8 @@ func (s *Status) Err(maxLag time.Duration) error {
 		return over(Producer, "a change has waited %s", *k.Lag)
 	case k.Lag == nil && k.SinceCut > max(limit, Seconds(stallAfter)):
 		return over(Producer, "it has made no cut for %s", k.SinceCut)
+	case s.overdueTables(limit) != "":
+		return over(Producer, "%s", s.overdueTables(limit))
 	case s.Destination != nil && *s.Destination.Lag > limit:
 		return over(Consumer, "an event has waited %s", *s.Destination.Lag)
 	}

@@ -3,8 +3,11 @@ package status
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/lsnflow/lsnflow/schema"
 )
 
 const unknown = "-"
@@ -14,37 +17,39 @@ func (s *Status) WriteText(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "Pipeline %s\n\nSTAGE\tLSN\tLAG\tSTATE\n", s.Pipeline)
 	if source := s.Source; source != nil {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", Capture, source.LSN, unknown, source.Capture.Reason)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", Capture, lsnText(source.LSN), unknown, source.Capture.Reason)
 	}
 	if k := s.Kafka; k != nil && k.Cut == 0 {
 		fmt.Fprintf(w, "%s\t%s\t%[2]s\tno cut yet\n", Producer, unknown)
 	} else if k != nil {
-		fmt.Fprintf(w, "%s\t%s\t%s\tcut %d, %s ago\n", Producer, k.LSN, lagText(k.Lag), k.Cut, k.SinceCut)
+		fmt.Fprintf(w, "%s\t%s\t%s\tcut %d, %s ago\n", Producer, lsnText(k.LSN), lagText(k.Lag), k.Cut, k.SinceCut)
 	}
 	if d := s.Destination; d != nil && d.Cut == 0 {
 		fmt.Fprintf(w, "%s\t%s\t%s\tat no cut\n", Consumer, unknown, lagText(d.Lag))
 	} else if d != nil {
-		state := "equal to the source at that LSN"
-		if !d.Consistent {
-			state = "not yet consistent"
-		}
-		fmt.Fprintf(w, "%s\t%s\t%s\tcut %d, %s\n", Consumer, d.LSN, lagText(d.Lag), d.Cut, state)
+		fmt.Fprintf(w, "%s\t%s\t%s\tcut %d, %s\n", Consumer, lsnText(d.LSN), lagText(d.Lag), d.Cut, s.consistencyText())
 	}
 	if len(s.Tables) > 0 {
-		fmt.Fprintln(w, "\nTABLE\tPHASE\tPUBLISH LAG\tAPPLY LAG\tOFFSETS BEHIND\tPARKED")
+		fmt.Fprintln(w, "\nTABLE\tPHASE\tPUBLISH LAG\tAPPLY LAG\tOFFSETS BEHIND\tPARKED\tCAPTURE\tMODE")
 	}
 	for _, t := range s.Tables {
 		applied := unknown + "\t" + unknown
 		if t.Applied != nil {
 			applied = fmt.Sprintf("%s\t%d", t.Applied.Lag, t.Applied.Behind)
 		}
-		fmt.Fprintf(w, "%s\t%s%s\t%s\t%s\t%d\n", t.Name, t.Phase, t.Load.text(), lagText(t.PublishLag), applied, t.Parked)
+		fmt.Fprintf(w, "%s\t%s%s\t%s\t%s\t%d\t%s\t%s\n", t.Name, t.Phase, t.Load.text(), lagText(t.PublishLag), applied, t.Parked, t.Method, t.Mode)
 	}
 	fmt.Fprintln(w)
 	for _, t := range s.Tables {
 		if t.Applied != nil && t.Applied.Unproven != "" {
 			fmt.Fprintf(w, "%[1]s is unproven: %[2]s\n  fix: `lsnflow verify %[1]s` can show that it is equal, and `lsnflow resync %[1]s` makes it so\n",
 				t.Name, t.Applied.Unproven)
+		}
+		if t.Polls != nil {
+			fmt.Fprintf(w, "%s %s\n", t.Name, t.Polls.text())
+		}
+		if t.Reload != "" {
+			fmt.Fprintf(w, "%s will be loaded again by a producer with these settings: %s\n", t.Name, t.Reload)
 		}
 		if t.Rule != nil {
 			fmt.Fprintf(w, "%s %s\n", t.Name, t.Rule)
@@ -64,6 +69,25 @@ func (s *Status) WriteText(out io.Writer) error {
 		fmt.Fprintln(w, "No stall is seen.")
 	}
 	return w.Flush()
+}
+
+func (s *Status) consistencyText() string {
+	switch {
+	case s.Destination.AllPolled:
+		return "never marked consistent, as every table is polled"
+	case !s.Destination.Consistent:
+		return "not yet consistent"
+	case slices.ContainsFunc(s.Tables, func(t *Table) bool { return t.Polls != nil }):
+		return "equal to the source at that LSN, apart from the polled tables"
+	}
+	return "equal to the source at that LSN"
+}
+
+func lsnText(lsn schema.LSN) string {
+	if lsn.IsZero() {
+		return unknown
+	}
+	return lsn.String()
 }
 
 func lagText(lag *Seconds) string {

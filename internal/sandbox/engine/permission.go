@@ -151,11 +151,11 @@ func (s *Session) sees(t *table) bool {
 }
 
 func (s *Session) hasPermission(args []value.Value) value.Value {
-	if fold(args[1].S) != "database" {
-		value.Raise(value.Unsupported, "The stand-in answers HAS_PERMS_BY_NAME only for the database.")
+	name, class, permission := syntax.ParseName(args[0].S), fold(args[1].S), strings.ToUpper(args[2].S)
+	if class == "object" && len(name) == 2 {
+		return value.OfBool(s.tx.find(syntax.Name{Schema: name[0], Object: name[1]}) != nil && s.may(permission, syntax.Name{Schema: name[0], Object: name[1]}))
+	} else if class != "database" {
+		value.Raise(value.Unsupported, "The stand-in answers HAS_PERMS_BY_NAME only for the database, and for a table with its schema.")
 	}
-	if name := syntax.ParseName(args[0].S); len(name) != 1 || fold(name[0]) != fold(s.tx.db.name) {
-		return value.OfBool(false)
-	}
-	return value.OfBool(s.may(strings.ToUpper(args[2].S), syntax.Name{}))
+	return value.OfBool(len(name) == 1 && fold(name[0]) == fold(s.tx.db.name) && s.may(permission, syntax.Name{}))
 }

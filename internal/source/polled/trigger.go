@@ -32,10 +32,14 @@ func (g trigger) mark() source.Column {
 	if found == nil || found.Log == nil {
 		return source.Column{}
 	}
-	if version := findColumn(found.Log, sqlserver.LogVersion); version.Name != "" {
+	return logMark(found.Log)
+}
+
+func logMark(log *source.Origin) source.Column {
+	if version := findColumn(log, sqlserver.LogVersion); version.Name != "" {
 		return version
 	}
-	return findColumn(found.Log, sqlserver.LogTime)
+	return findColumn(log, sqlserver.LogTime)
 }
 
 func (g trigger) marks() marks {

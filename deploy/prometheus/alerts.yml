@@ -75,3 +75,27 @@ groups:
         annotations:
           summary: The {{ $labels.role }} of pipeline {{ $labels.pipeline }} has set {{ $value }} rows aside
           description: lsnflow parked lists them, with the reasons.
+
+      - alert: LsnflowPollsStale
+        expr: time() - lsnflow_last_poll_timestamp_seconds - lsnflow_poll_interval_seconds > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The poll of {{ $labels.schema }}.{{ $labels.table }} in pipeline {{ $labels.pipeline }} is {{ $value | humanizeDuration }} overdue
+          description: A lock or an open transaction may hold it back. Run lsnflow doctor, and read the producer's log.
+
+      - alert: LsnflowComparisonsStale
+        expr: time() - lsnflow_last_comparison_timestamp_seconds > 2 * lsnflow_comparison_interval_seconds + 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The last comparison of {{ $labels.schema }}.{{ $labels.table }} in pipeline {{ $labels.pipeline }} is {{ $value | humanizeDuration }} old
+          description: It is held back, or takes longer than its interval. Run lsnflow status, and check LSNFLOW_LOAD_ROWS_PER_SECOND.
+
+      - alert: LsnflowHashLimitNear
+        expr: lsnflow_hashed_rows / lsnflow_hashed_rows_limit > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Table {{ $labels.schema }}.{{ $labels.table }} in pipeline {{ $labels.pipeline }} has {{ $value | humanizePercentage }} of its max_rows
+          description: The producer stops above it. Raise max_rows in the table file, and give the producer 48 bytes for each row.

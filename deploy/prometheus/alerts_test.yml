@@ -66,3 +66,26 @@ tests:
         exp_samples:
           - { labels: '{alertname="LsnflowCaptureStopped"}', value: 1 }
           - { labels: '{alertname="LsnflowRowsParked"}', value: 1 }
+
+  - name: one polled table is held back and nearly too large, and another is only slow to be due
+    interval: 1m
+    input_series:
+      - { series: 'lsnflow_last_poll_timestamp_seconds{pipeline="p",table="held"}', values: 0x30 }
+      - { series: 'lsnflow_poll_interval_seconds{pipeline="p",table="held"}', values: 1x30 }
+      - { series: 'lsnflow_last_comparison_timestamp_seconds{pipeline="p",table="held"}', values: 0x30 }
+      - { series: 'lsnflow_comparison_interval_seconds{pipeline="p",table="held"}', values: 60x30 }
+      - { series: 'lsnflow_hashed_rows{pipeline="p",table="held"}', values: 90x30 }
+      - { series: 'lsnflow_hashed_rows_limit{pipeline="p",table="held"}', values: 100x30 }
+      - { series: 'lsnflow_last_poll_timestamp_seconds{pipeline="p",table="slow"}', values: 0x30 }
+      - { series: 'lsnflow_poll_interval_seconds{pipeline="p",table="slow"}', values: 3600x30 }
+      - { series: 'lsnflow_last_comparison_timestamp_seconds{pipeline="p",table="slow"}', values: 0x30 }
+      - { series: 'lsnflow_comparison_interval_seconds{pipeline="p",table="slow"}', values: 3600x30 }
+      - { series: 'lsnflow_hashed_rows{pipeline="p",table="slow"}', values: 70x30 }
+      - { series: 'lsnflow_hashed_rows_limit{pipeline="p",table="slow"}', values: 100x30 }
+    promql_expr_test:
+      - expr: count by (alertname, table) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="LsnflowPollsStale",table="held"}', value: 1 }
+          - { labels: '{alertname="LsnflowComparisonsStale",table="held"}', value: 1 }
+          - { labels: '{alertname="LsnflowHashLimitNear",table="held"}', value: 1 }

@@ -16,21 +16,28 @@ type discard struct{}
 
 func (discard) Scan(any) error { return nil }
 
-// scan reads every change row through the driver, does nothing with them, and prints their count.
+func changeRowsQuery() string {
+	return "SELECT [__$start_lsn], [__$command_id], [__$seqval], [__$operation], [__$update_mask], " + columnNames() +
+		" FROM cdc.dbo_orders_CT ORDER BY [__$start_lsn], [__$command_id], [__$seqval], [__$operation]"
+}
+
+// scan reads a query's rows through the driver, does nothing with them, and prints their count.
 func scan(ctx context.Context) error {
 	db, err := sql.Open("sqlserver", os.Getenv(sourceVariable))
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	rows, err := db.QueryContext(ctx, "SELECT [__$start_lsn], [__$command_id], [__$seqval], [__$operation], [__$update_mask], "+
-		listColumns(func(c column) string { return c.name })+
-		" FROM cdc.dbo_orders_CT ORDER BY [__$start_lsn], [__$command_id], [__$seqval], [__$operation]")
+	rows, err := db.QueryContext(ctx, os.Getenv(queryVariable))
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	cells := make([]any, 5+len(columns))
+	names, err := rows.Columns()
+	if err != nil {
+		return err
+	}
+	cells := make([]any, len(names))
 	for i := range cells {
 		cells[i] = discard{}
 	}
@@ -44,10 +51,10 @@ func scan(ctx context.Context) error {
 	return rows.Err()
 }
 
-func (t *trial) bareScan(ctx context.Context, changeRows int) (cost, error) {
-	count, took, err := timed(self(ctx, scanRole, sourceVariable+"="+t.Source))
-	if err == nil && count != strconv.Itoa(changeRows) {
-		err = fmt.Errorf("the scan read %s change rows, not %d", count, changeRows)
+func (t *trial) bareScan(ctx context.Context, query string, rows int) (cost, error) {
+	count, took, err := timed(self(ctx, scanRole, sourceVariable+"="+t.Source, queryVariable+"="+query))
+	if err == nil && count != strconv.Itoa(rows) {
+		err = fmt.Errorf("the scan read %s rows, not %d", count, rows)
 	}
 	return took, err
 }

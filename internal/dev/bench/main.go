@@ -18,17 +18,18 @@ import (
 
 // options are the command line's.
 type options struct {
-	groups            string
-	changes, repeats  int
-	sinkRepeats       int
-	factor, huge      int
-	delayTime         time.Duration
-	tables            int
-	largeRows, capMiB int
-	source            string
-	sourceChanges     int
-	binary, directory string
-	json              bool
+	groups                   string
+	changes, repeats         int
+	sinkRepeats              int
+	factor, huge             int
+	delayTime                time.Duration
+	tables                   int
+	polledRows, comparedRows int
+	largeRows, capMiB        int
+	source                   string
+	sourceChanges            int
+	binary, directory        string
+	json                     bool
 }
 
 // group is a set of figures that come from the same runs.
@@ -43,6 +44,7 @@ var groups = []group{
 	{"mix", (*lab).measureMix},
 	{"delay", (*lab).measureDelay},
 	{"statements", (*lab).measureStatements},
+	{"methods", (*lab).measureMethods},
 	{"connector", (*lab).measureConnector},
 	{"spread", (*lab).measureSpread},
 	{"documents", (*lab).measureDocuments},
@@ -82,12 +84,14 @@ func groupNames() []string {
 func parseOptions() (o options) {
 	flag.StringVar(&o.groups, "figures", strings.Join(groupNames(), ","), "the groups of figures to measure")
 	flag.IntVar(&o.changes, "changes", 1_000_000, "changes in each run of inserts and mix, a multiple of 1000")
-	flag.IntVar(&o.repeats, "repeats", 3, "runs of inserts and mix, of which the median counts")
+	flag.IntVar(&o.repeats, "repeats", 3, "runs of inserts, mix and a long comparison, of which the median counts")
 	flag.IntVar(&o.sinkRepeats, "debezium-repeats", 3, "how many of mix's runs Debezium's sink joins")
 	flag.IntVar(&o.factor, "factor", 10, "how many times the changes larger has")
 	flag.IntVar(&o.huge, "transaction-rows", 5_000_000, "rows in the one transaction, a multiple of 1000")
-	flag.DurationVar(&o.delayTime, "delay-time", 20*time.Second, "how long delay writes for")
+	flag.DurationVar(&o.delayTime, "delay-time", 20*time.Second, "how long delay and methods write for")
 	flag.IntVar(&o.tables, "tables", 2000, "tables in startup and tables, which also run a tenth of them")
+	flag.IntVar(&o.polledRows, "polled-rows", 100_000, "rows in the table on which methods counts the source's work, a multiple of 1000")
+	flag.IntVar(&o.comparedRows, "compared-rows", 2_000_000, "rows in the long comparisons of methods, a multiple of 2000")
 	flag.IntVar(&o.largeRows, "large-rows", 200, "rows of 2.5 MB in remedies, which also runs a tenth of them")
 	flag.IntVar(&o.capMiB, "cap-mib", 192, "the resident size at which remedies, codecs and tables kill a command")
 	flag.StringVar(&o.source, "source", "", "for connector: the `URL` of a SQL Server in which to create a database")
@@ -105,10 +109,13 @@ func (o options) validate() error {
 			return fmt.Errorf("--figures: no group %q; choose from %s", name, strings.Join(groupNames(), ", "))
 		}
 	}
-	for _, size := range []int{o.changes, o.huge, o.sourceChanges} {
+	for _, size := range []int{o.changes, o.huge, o.sourceChanges, o.polledRows} {
 		if size <= 0 || size%numbers != 0 {
 			return fmt.Errorf("the size %d is not a positive multiple of %d", size, numbers)
 		}
+	}
+	if o.polledRows < 2*numbers || o.comparedRows < 2*o.polledRows || o.comparedRows%(2*numbers) != 0 {
+		return errors.New("--polled-rows takes 2000 or more, and --compared-rows a multiple of 2000 that is at least twice that")
 	}
 	if o.repeats < 1 || o.factor < 1 || o.tables < 10 || o.largeRows < 20 || o.delayTime < time.Second {
 		return errors.New("--repeats and --factor take 1 or more, --tables 10 or more, --large-rows 20 or more, and --delay-time 1s or more")

@@ -17,6 +17,7 @@ import (
 const (
 	roleVariable   = "BENCH_ROLE"
 	sourceVariable = "BENCH_SOURCE"
+	queryVariable  = "BENCH_QUERY"
 	serveRole      = "serve"
 	scanRole       = "scan"
 )

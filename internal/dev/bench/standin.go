@@ -17,7 +17,7 @@ import (
 // addresses are those of the stand-in's process.
 type addresses struct{ Source, Registry string }
 
-// serve runs the stand-in and a schema registry, which also tells how many statements the stand-in has served.
+// serve runs the stand-in and a schema registry, which also tells how many statements and rows the stand-in has served.
 func serve(ctx context.Context) error {
 	server, err := sandbox.StartSQLServer()
 	if err != nil {
@@ -27,6 +27,7 @@ func serve(ctx context.Context) error {
 	routes := http.NewServeMux()
 	routes.Handle("/", registry.Handler())
 	routes.HandleFunc("GET /statements", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, server.Statements()) })
+	routes.HandleFunc("GET /rows", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, server.RowsRead()) })
 	serveApicurio(routes, registry)
 	if err := json.NewEncoder(os.Stdout).Encode(addresses{server.URL(), httptest.NewServer(routes).URL}); err != nil {
 		return err
@@ -64,6 +65,14 @@ func startStandIn(ctx context.Context) (*standIn, error) {
 		return nil, fmt.Errorf("start the stand-in: %w", err)
 	}
 	return s, nil
+}
+
+func (s *standIn) work(ctx context.Context) (w work, err error) {
+	if w.statements, err = s.statements(ctx); err != nil {
+		return w, err
+	}
+	err = call(ctx, http.MethodGet, s.Registry+"/rows", nil, &w.rows)
+	return w, err
 }
 
 func (s *standIn) statements(ctx context.Context) (count int, err error) {

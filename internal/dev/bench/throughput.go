@@ -52,7 +52,7 @@ func (l *lab) measureMix(ctx context.Context) error {
 			return err
 		}
 		for run, p := range pipelines {
-			scanned, err := t.bareScan(ctx, l.changes*13/10) // an update has two change rows
+			scanned, err := t.bareScan(ctx, changeRowsQuery(), l.changes*13/10) // an update has two change rows
 			if err != nil {
 				return err
 			}

@@ -52,6 +52,12 @@ func listColumns(part func(column) string) string {
 	return strings.Join(parts, ", ")
 }
 
+func columnNames() string { return listColumns(func(c column) string { return c.name }) }
+
+func declarations() string {
+	return listColumns(func(c column) string { return c.name + " " + c.declaration })
+}
+
 // workload writes to a source database.
 type workload struct {
 	db *sql.DB
@@ -86,7 +92,7 @@ func (w *workload) exec(ctx context.Context, batches ...string) error {
 
 // create makes a captured table with the twelve columns.
 func (w *workload) create(ctx context.Context, table string) error {
-	return w.createAs(ctx, table, listColumns(func(c column) string { return c.name + " " + c.declaration }))
+	return w.createAs(ctx, table, declarations())
 }
 
 func (w *workload) createAs(ctx context.Context, table, definitions string) error {
@@ -99,7 +105,7 @@ func (w *workload) insert(table string, count int) string {
 	id := fmt.Sprintf("(n + %d)", w.nextID)
 	w.nextID += count
 	values := listColumns(func(c column) string { return strings.ReplaceAll(c.value, "$id", id) })
-	return fmt.Sprintf("INSERT dbo.%s SELECT %s FROM dbo.numbers WHERE n < %d;", table, values, count)
+	return fmt.Sprintf("INSERT dbo.%s (%s) SELECT %s FROM dbo.numbers WHERE n < %d;", table, columnNames(), values, count)
 }
 
 // mixed returns a transaction of size changes, a multiple of ten that must stay the same. It inserts a block of rows,

@@ -135,10 +135,10 @@ func TestTheStalePlaceOfAnUnloggedPipelineIsNoGap(t *testing.T) {
 	p.sync()
 
 	server.SetClock(time.Now().UTC().AddDate(0, 0, 10))
-	p.exec("EXEC sys.sp_cdc_disable_db", "EXEC sys.sp_cdc_enable_db")
 	p.create("Logged", "id int PRIMARY KEY", "1")
 	p.exec("INSERT dbo.Logged VALUES (2)")
-	p.awaitCaptured()
+	p.purge("dbo_T")
+	p.purge("dbo_Logged")
 	p.diagnose(0).has(fault.OK, "no gap").lacks("cleanup may")
 	p.run(0, "status", "--max-lag", "1h")
 	p.sync()
@@ -189,8 +189,8 @@ func TestDoctorChecksATriggerAndItsLog(t *testing.T) {
 
 	server.SetClock(time.Now().UTC().AddDate(0, 0, 6))
 	reader.diagnose(0).has(fault.Warning, "no producer prunes", "lsnflow_log_")
-	reader.sync()
-	reader.sync()
+	p.sync()
+	p.sync()
 	reader.diagnose(0).lacks("prune")
 
 	p.pollBy(byComparison)

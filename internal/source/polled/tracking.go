@@ -171,7 +171,7 @@ func (k tracking) hasUnchangedRow(ctx context.Context, since int64) (bool, error
 func (k tracking) exists(ctx context.Context, rows string, version int64) (found bool, err error) {
 	err = k.db.Glance(ctx, "look for a row of "+k.origin.Name.String(), "SELECT CASE WHEN EXISTS (SELECT 1 FROM "+rows+") THEN 1 ELSE 0 END",
 		[]any{version}, &found)
-	return found, err
+	return found, withGrant(err, "SELECT, VIEW CHANGE TRACKING ON "+sqlserver.QuoteTable(k.origin.Name))
 }
 
 // poll needs no snapshot. It takes the version first, and checks the watermark again after the read. It also returns the

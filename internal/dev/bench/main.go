@@ -114,8 +114,8 @@ func (o options) validate() error {
 			return fmt.Errorf("the size %d is not a positive multiple of %d", size, numbers)
 		}
 	}
-	if o.polledRows < 2*numbers || o.comparedRows < 2*o.polledRows || o.comparedRows%(2*numbers) != 0 {
-		return errors.New("--polled-rows takes 2000 or more, and --compared-rows a multiple of 2000 that is at least twice that")
+	if o.polledRows < 3*numbers || o.comparedRows < 2*o.polledRows || o.comparedRows%(2*numbers) != 0 {
+		return errors.New("--polled-rows takes 3000 or more, and --compared-rows a multiple of 2000 that is at least twice that")
 	}
 	if o.repeats < 1 || o.factor < 1 || o.tables < 10 || o.largeRows < 20 || o.delayTime < time.Second {
 		return errors.New("--repeats and --factor take 1 or more, --tables 10 or more, --large-rows 20 or more, and --delay-time 1s or more")

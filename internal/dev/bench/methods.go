@@ -8,14 +8,20 @@ import (
 	"path/filepath"
 )
 
-// polledName is the table that the methods group captures without CDC.
-const polledName = "polled"
+const (
+	// polledName is the table that the methods group captures without CDC.
+	polledName = "polled"
+	// methodsPoll leaves time between two polls for a silence, and then for a write of a thousand rows.
+	methodsPoll = 2 * slowPoll
+)
 
 // method is one way to poll it.
 type method struct {
 	name, options string
 	// column is added to the twelve, index is the column to index, and touch is added to the SET of each update.
 	column, index, touch string
+	// steady holds the options under which two runs that find nothing read the same.
+	steady string
 	// log gives what follows FROM to count the entries that writes leave. It is nil if they leave none.
 	log func(tableID int) string
 }
@@ -27,7 +33,7 @@ var (
 		{name: "tracking", options: "capture: tracking", log: func(int) string { return "CHANGETABLE(CHANGES dbo." + polledName + ", 0) c" }},
 		{name: "trigger", options: "capture: trigger", log: func(id int) string { return fmt.Sprint("dbo.lsnflow_log_", id) }},
 		{name: "rowversion", options: "capture: column, column: version", column: ", version rowversion", index: "version"},
-		{name: "time", options: "capture: column, column: placed_at", index: "placed_at", touch: ", placed_at = SYSUTCDATETIME()"},
+		{name: "time", options: "capture: column, column: placed_at", index: "placed_at", touch: ", placed_at = SYSUTCDATETIME()", steady: ", overlap: 1h"},
 	}
 )
 
@@ -131,7 +137,6 @@ func (t *polledTrial) reportWork(what string, w work) {
 	t.report.add(t.method.name+"_"+what+"_rows_read", float64(w.rows))
 }
 
-// countWork takes the cost of changes, and of a comparison, as what each adds to a run that finds nothing.
 func (t *polledTrial) countWork(ctx context.Context) error {
 	if err := t.addRows(ctx, t.polledRows); err != nil {
 		return err
@@ -142,64 +147,82 @@ func (t *polledTrial) countWork(ctx context.Context) error {
 	if _, _, err := t.p.sync(ctx, t.polledRows); err != nil {
 		return err
 	}
-	if err := t.countIdlePolls(ctx); err != nil {
+	if err := t.countComparison(ctx); err != nil {
 		return err
 	}
-	idle, err := t.workOfOnce(ctx, 0)
-	if err != nil {
+	if err := t.countPolls(ctx); err != nil {
 		return err
 	}
-	if err := t.setOptions(", compare_every: 1ms"); err != nil {
+	if _, err := t.p.consume(ctx, pollsSeen*numbers); err != nil {
 		return err
 	}
-	compared, err := t.workOfOnce(ctx, 0)
-	if err != nil {
-		return err
-	}
-	t.reportWork("comparison", compared.minus(idle))
-	if err := errors.Join(t.setOptions(""), t.countLogRows(ctx, "update", t.update(numbers))); err != nil {
-		return err
-	}
-	changed, err := t.workOfOnce(ctx, numbers)
-	if err != nil {
-		return err
-	}
-	t.reportWork("1000_changes", changed.minus(idle))
-	return t.countOtherWrites(ctx)
+	return t.countWrites(ctx)
 }
 
-func (t *polledTrial) countIdlePolls(ctx context.Context) error {
-	if err := t.setOptions(", every: " + slowPoll.String()); err != nil {
+// countComparison takes what one adds to a run that finds nothing.
+func (t *polledTrial) countComparison(ctx context.Context) error {
+	var runs []work
+	for _, options := range []string{"", ", compare_every: 1ms"} {
+		if err := t.setOptions(t.method.steady + options); err != nil {
+			return err
+		}
+		run, err := t.workOfOnce(ctx, 0)
+		if err != nil {
+			return err
+		}
+		runs = append(runs, run)
+	}
+	t.reportWork("comparison", runs[1].minus(runs[0]))
+	return nil
+}
+
+// countPolls takes each burst of a running producer's requests for a poll.
+func (t *polledTrial) countPolls(ctx context.Context) error {
+	if err := t.setOptions(", every: " + methodsPoll.String()); err != nil {
 		return err
 	}
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	defer t.p.start(running, "produce", fail)()
-	const ofTheStart = 3
-	for seen := range ofTheStart + pollsSeen {
-		poll, err := t.workOf(running, func() error {
-			_, err := t.nextPoll(running)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if seen >= ofTheStart {
-			t.reportWork("idle_poll", poll)
+	awaitPoll := func() error {
+		_, err := t.nextPoll(running)
+		return err
+	}
+	// The first bursts are of the start, and the last ones leave time for the commit.
+	for _, figure := range []string{"", "idle_poll", "1000_changes", ""} {
+		for range pollsSeen {
+			if figure == "1000_changes" {
+				if err := t.exec(running, t.update(numbers)); err != nil {
+					return err
+				}
+			}
+			poll, err := t.workOf(running, awaitPoll)
+			// The producer's audit is a burst too.
+			for err == nil && figure == "1000_changes" && poll.rows < numbers {
+				poll, err = t.workOf(running, awaitPoll)
+			}
+			if err != nil {
+				return err
+			}
+			if figure != "" {
+				t.reportWork(figure, poll)
+			}
 		}
 	}
-	return t.setOptions("")
+	return nil
 }
 
-// countOtherWrites ends with a comparison, which a column needs for its deletes, and checks the destination.
-func (t *polledTrial) countOtherWrites(ctx context.Context) error {
+// countWrites ends with a comparison, which a column needs for its deletes, and checks the destination.
+func (t *polledTrial) countWrites(ctx context.Context) error {
 	remove := fmt.Sprintf("DELETE dbo.%s WHERE id >= %d AND id < %d", polledName, numbers, 2*numbers)
-	err := errors.Join(
-		t.countLogRows(ctx, "insert", t.rows.insert(polledName, numbers)), t.countLogRows(ctx, "delete", remove), t.setOptions(", compare_every: 1ms"))
+	// Change Tracking shows one entry for a key, so each statement takes keys that have none.
+	change := fmt.Sprintf("UPDATE dbo.%s SET quantity = quantity + 1%s WHERE id >= %d AND id < %d", polledName, t.method.touch, 2*numbers, 3*numbers)
+	err := errors.Join(t.countLogRows(ctx, "insert", t.rows.insert(polledName, numbers)), t.countLogRows(ctx, "update", change),
+		t.countLogRows(ctx, "delete", remove), t.setOptions(", compare_every: 1ms"))
 	if err != nil {
 		return err
 	}
-	if _, _, err := t.p.sync(ctx, 2*numbers); err != nil {
+	if _, _, err := t.p.sync(ctx, 3*numbers); err != nil {
 		return err
 	}
 	return t.checkPolled(ctx)

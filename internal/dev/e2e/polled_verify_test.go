@@ -6,6 +6,7 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/dev/testenv"
 	"github.com/lsnflow/lsnflow/internal/inspect/verify"
+	"github.com/lsnflow/lsnflow/internal/sandbox"
 )
 
 // expectInFlight checks that verify finds dbo.T equal, with so many rows on their way.
@@ -88,11 +89,9 @@ func TestVerifyCallsItADifferenceIfNoComparisonWillCome(t *testing.T) {
 
 func TestVerifyWaitsForATransactionThatHoldsThePollsBack(t *testing.T) {
 	t.Parallel()
-	p := newPolled(t, byRowversion, "compare_every: never")
+	p, server := newPolledOnStandIn(t, byRowversion, "compare_every: never")
 	p.exec("CREATE TABLE dbo.Other (id int PRIMARY KEY, mark rowversion)")
-	open, err := p.source.BeginTx(t.Context(), nil)
-	p.must(err)
-	_, err = open.ExecContext(t.Context(), "INSERT dbo.Other (id) VALUES (1)")
+	open, err := server.BeginLate(sandbox.Database, "INSERT dbo.Other (id) VALUES (1)")
 	p.must(err)
 	p.exec("UPDATE dbo.T SET v = 1 WHERE id = 1")
 	p.expectUnjudged(p.verifyTable(1, "--wait", "0s"), 1, "open transaction")
@@ -111,6 +110,7 @@ func TestVerifyShowsAGapInThePollsAndProvesTheTableAfterIt(t *testing.T) {
 
 	p.run(0, "resync", "dbo.T", "--accept-loss")
 	p.sync()
+	p.execAtDestination("T", "UPDATE {table} SET v = 9")
 	p.run(0, "verify", "--repair")
 	if !p.storedCheckpoint().Proofs[tableT].Unproven {
 		t.Fatal("a table that differs is proved")

@@ -122,7 +122,7 @@ linters:
           files: ["$all", "!$test", "!${base-path}/cmd/**"]
           deny:
             - pkg: github.com/lsnflow/lsnflow/internal/source/enable
-              desc: only the enable command writes to a source
+              desc: only the enable and disable commands change a source
         sql-server:
           files:
             - $all

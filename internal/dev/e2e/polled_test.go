@@ -157,6 +157,17 @@ func TestAPolledTableThatWasLeftOutGoesOnWhereItStopped(t *testing.T) {
 	p.expect("Logged", "1|1", "2|2")
 }
 
+func TestAPolledTableHasTheLetterCaseThatItWasCreatedWith(t *testing.T) {
+	t.Parallel()
+	p := newPipelineFrom(t, testenv.SQLServer(t), testenv.SQLite(t))
+	p.exec("CREATE TABLE dbo.MixEd ("+idAndValue+")", "CREATE TABLE dbo.lower ("+idAndValue+")")
+	p.set(p.tableFile("{match: [MIXED, LOWER], capture: compare}"))
+	p.publish()
+	if got := fmt.Sprint(p.tableState("mixed").Name, p.tableState("lower").Name); got != "dbo.MixEd dbo.lower" {
+		t.Errorf("the tables are %s", got)
+	}
+}
+
 func TestAViewIsComparedByItsNamedKey(t *testing.T) {
 	t.Parallel()
 	p := newPipelineFrom(t, testenv.SQLServer(t), testenv.SQLite(t))

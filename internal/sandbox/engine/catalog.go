@@ -104,6 +104,10 @@ var views = map[string]*view{
 			modify_date datetime, is_ms_shipped bit`),
 		whole: listObjects,
 	},
+	"information_schema.tables": {
+		columns: syntax.ParseColumns("TABLE_SCHEMA sysname, TABLE_NAME sysname"), withViews: true,
+		perTable: func(_ *Session, t, out *table) { out.put(text(t.name.Schema), text(t.name.Object)) },
+	},
 	"sql_modules": {columns: syntax.ParseColumns("object_id int, definition nvarchar(max)"), whole: listModules},
 	"triggers": {
 		columns: syntax.ParseColumns(`parent_id int, name sysname, object_id int, parent_class tinyint, create_date datetime,

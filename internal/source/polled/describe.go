@@ -78,6 +78,9 @@ func (p *Poller) Describe(ctx context.Context, catalog *source.Catalog, choose f
 	if len(polled) == 0 {
 		return nil
 	}
+	if err := p.db.Respell(ctx, polled); err != nil {
+		return err
+	}
 	slices.SortFunc(catalog.Tables, func(a, b *source.Origin) int { return a.Name.Compare(b.Name) })
 	r := p.db.ReaderOf(polled...)
 	err = r.Read(ctx, r.ReadColumns, r.ReadDefaults, r.ReadIndexes, r.ReadPartitions, r.ReadMasks, r.ReadPolicies, r.ReadPolicyRight,

@@ -187,7 +187,7 @@ func Explain(step string, err error) error {
 		return nil
 	case mssql.Is(err, deniedOnObject, deniedOnColumn, deniedOnDatabase):
 		return fault.New(fault.SourceRights, "%s: %w", step, refusal{err}).
-			Fix("grant the source login SELECT on schema cdc and on the captured tables (`lsnflow enable --print` writes the T-SQL)")
+			Fix("grant the source login SELECT on the captured tables, and for CDC on schema cdc (`lsnflow enable --print` writes the T-SQL)")
 	case mssql.Refused(err):
 		err = refusal{err}
 	}

@@ -1,12 +1,16 @@
 package sqlserver
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"slices"
+	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/mssql"
 	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/schema"
 )
 
 // CheckName refuses to follow a renamed table once another has its published name, which is then the one that the
@@ -35,4 +39,29 @@ func (d *Database) CheckName(ctx context.Context, t *source.Table) error {
 	}
 	return fault.New(fault.NotCaptured, "table %s was renamed to %s, and another table now has its name", t.Name, t.Origin.Name).
 		Fix(remedy, t.Name).Doubting(t.Name, "another table has its name")
+}
+
+// Respell gives tables the letter case that they were created with. Babelfish has that only in INFORMATION_SCHEMA, and
+// lower case in its sys views, so a name with a capital needs no statement.
+func (d *Database) Respell(ctx context.Context, tables []*source.Origin) error {
+	lowered := func(name schema.TableName) schema.TableName {
+		return schema.TableName{Schema: strings.ToLower(name.Schema), Name: strings.ToLower(name.Name)}
+	}
+	if !slices.ContainsFunc(tables, func(t *source.Origin) bool { return t.Name == lowered(t.Name) }) {
+		return nil
+	}
+	created := map[schema.TableName]schema.TableName{}
+	err := d.Each(ctx, "list the tables' names", "SELECT TABLE_SCHEMA, TABLE_NAME FROM INFORMATION_SCHEMA.TABLES", nil, func(rows *sql.Rows) error {
+		var name schema.TableName
+		err := rows.Scan(&name.Schema, &name.Name)
+		// Under a collation that tells cases apart, t stays t beside T.
+		if lower := lowered(name); created[lower] != lower {
+			created[lower] = name
+		}
+		return err
+	})
+	for _, t := range tables {
+		t.Name = cmp.Or(created[t.Name], t.Name)
+	}
+	return err
 }

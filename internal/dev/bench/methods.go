@@ -178,7 +178,7 @@ func (t *polledTrial) countComparison(ctx context.Context) error {
 
 // countPolls takes each burst of a running producer's requests for a poll.
 func (t *polledTrial) countPolls(ctx context.Context) error {
-	if err := t.setOptions(", every: " + methodsPoll.String()); err != nil {
+	if err := t.setOptions(fmt.Sprintf(", every: %dms", methodsPoll.Milliseconds())); err != nil {
 		return err
 	}
 	running, fail := context.WithCancelCause(ctx)

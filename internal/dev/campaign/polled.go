@@ -20,14 +20,14 @@ type polledTable struct {
 }
 
 var polledTables = []polledTable{
-	{name: "by_tracking", options: "capture: tracking, every: 200ms", mayRepeat: true},
-	{name: "by_trigger", options: "capture: trigger, every: 200ms, compare_every: 5s"},
-	{name: "by_rowversion", options: "capture: column, column: version, every: 200ms, compare_every: 2s", column: ", version rowversion"},
+	{name: "by_tracking", options: "capture: tracking, every: 500ms", mayRepeat: true},
+	{name: "by_trigger", options: "capture: trigger, every: 500ms, compare_every: 5s"},
+	{name: "by_rowversion", options: "capture: column, column: version, every: 500ms, compare_every: 2s", column: ", version rowversion"},
 	{
-		name: "by_time", options: "capture: column, column: written, every: 200ms, compare_every: 2s, overlap: 1s",
+		name: "by_time", options: "capture: column, column: written, every: 500ms, compare_every: 2s, overlap: 1s",
 		column: ", written datetime2 NOT NULL DEFAULT SYSUTCDATETIME()", touch: ", written = SYSUTCDATETIME()",
 	},
-	{name: "by_compare", options: "capture: compare, every: 1s"},
+	{name: "by_compare", options: "capture: compare, every: 2s"},
 }
 
 // polledEntries continues the table file.

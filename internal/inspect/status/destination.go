@@ -35,7 +35,8 @@ func (s *Status) readDestination(ctx context.Context, seen *inspect.Survey) erro
 	if err := s.readModes(ctx, seen.Dest); err != nil {
 		return err
 	}
-	s.Destination.AllPolled = len(s.Tables) > 0 && !checkpoint.Consistent && !slices.ContainsFunc(s.Tables, func(t *Table) bool { return t.Method == rules.CDC })
+	logged := slices.ContainsFunc(s.Tables, func(t *Table) bool { return !slices.Contains(rules.PolledMethods, t.Method) })
+	s.Destination.AllPolled = len(s.Tables) > 0 && !logged && !checkpoint.Consistent
 	positions := map[schema.TableName][]destination.PartitionPosition{}
 	for _, position := range checkpoint.Positions {
 		positions[position.Table] = append(positions[position.Table], position)

@@ -114,6 +114,8 @@ linters:
           deny:
             - pkg: github.com/lsnflow/lsnflow/internal/source/polled
               desc: use the contracts of package source, and package drivers to open one
+            - pkg: github.com/lsnflow/lsnflow/internal/source/mysql
+              desc: use the contracts of package source, and package drivers to open one
             - pkg: github.com/lsnflow/lsnflow/internal/source/cdc
               desc: use the contracts of package source, and package drivers to open one
             - pkg: github.com/lsnflow/lsnflow/internal/source/sqlserver
@@ -130,6 +132,16 @@ linters:
             - "!${base-path}/internal/source/*/**"
             - "!${base-path}/internal/destination/sqlserver/**"
             - "!${base-path}/internal/dev/**"
+          deny:
+            - pkg: github.com/lsnflow/lsnflow/internal/mssql
+              desc: only SQL Server's packages know its driver
+        mysql:
+          files: ["$all", "!$test", "!${base-path}/internal/source/mysql/**", "!${base-path}/internal/dev/**"]
+          deny:
+            - pkg: github.com/go-sql-driver/mysql
+              desc: only MySQL's package knows its driver
+        engines-apart:
+          files: ["${base-path}/internal/source/mysql/**", "${base-path}/internal/source/overlap/**"]
           deny:
             - pkg: github.com/lsnflow/lsnflow/internal/mssql
               desc: only SQL Server's packages know its driver

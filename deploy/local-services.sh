@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs Apache Kafka, PostgreSQL and Apicurio Registry on loopback for the tests, without Docker.
+# Runs Apache Kafka, PostgreSQL, Apicurio Registry, MySQL and MariaDB on loopback for the tests, without Docker.
 set -euo pipefail
 
 usage() {
@@ -10,19 +10,22 @@ Usage: local-services.sh COMMAND
   start SERVER     start one server again, with its data and its port
   secure           add to the set a Kafka cluster of one broker, kafka0, with TLS, SCRAM and ACLs
   registry         add to the set Apicurio Registry, which keeps its schemas in memory
+  sources          add to the set MySQL and MariaDB
   kill SERVER      end one server as a crash would, keeping its data
   env              print the variables that point the tests at the set
   stop             end every server of the set and delete its data
 
-SERVER is postgres, registry, kafka1, kafka2, ...
+SERVER is postgres, registry, mysql, mariadb, kafka1, kafka2, ...
 
   deploy/local-services.sh start
   deploy/local-services.sh registry
+  deploy/local-services.sh sources
   eval "$(deploy/local-services.sh env)"
   go test ./...
 
 LSNFLOW_SERVICES_DIR holds the set's data and logs. Sets in different directories run side by side.
-Needs Java 17 or later, Maven, and PostgreSQL's server programs.
+Needs Java 17 or later, Maven, and PostgreSQL's server programs. `sources` needs Debian's mariadb-server-core and
+mariadb-client-core, and micromamba, which fetches MySQL from conda-forge.
 EOF
   exit 2
 }
@@ -38,6 +41,8 @@ dir=${LSNFLOW_SERVICES_DIR:-/tmp/lsnflow-services-$(id -u)}
 jars=${XDG_CACHE_HOME:-$HOME/.cache}/lsnflow/kafka-$(cksum <"$here/kafka/pom.xml" | cut -d' ' -f1)
 apicurio_version=2.3.1.Final
 apicurio=${XDG_CACHE_HOME:-$HOME/.cache}/lsnflow/apicurio-$apicurio_version
+mysql_version=8.4
+mysql=${XDG_CACHE_HOME:-$HOME/.cache}/lsnflow/mysql-$mysql_version
 # Lists "name port" for every listener. A directory without it is not a set, and is never deleted.
 ports=$dir/lsnflow-ports
 
@@ -45,14 +50,15 @@ port_of() { awk -v name="$1" '$1 == name { print $2 }' "$ports"; }
 brokers() { awk '$1 ~ /^kafka[1-9]/ { print $1 }' "$ports"; }
 secure_broker() { awk '$1 == "kafka0" { print $1 }' "$ports"; }
 registry() { awk '$1 == "registry" { print $1 }' "$ports"; }
+sources() { awk '$1 == "mysql" || $1 == "mariadb" { print $1 }' "$ports"; }
 listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
 require_set() {
   [[ -f $ports ]] || die "no servers in $dir; run '$0 start'"
   [[ -O $dir ]] || die "$dir belongs to another user; set LSNFLOW_SERVICES_DIR to a directory of your own"
 }
 require_server() {
-  [[ $1 =~ ^(postgres|registry|kafka[0-9]+)$ && -n $(port_of "$1") ]] ||
-    die "no server '$1'; this set has $({ secure_broker && brokers && registry; } | xargs) postgres"
+  [[ $1 =~ ^(postgres|registry|mysql|mariadb|kafka[0-9]+)$ && -n $(port_of "$1") ]] ||
+    die "no server '$1'; this set has $({ secure_broker && brokers && registry && sources; } | xargs) postgres"
 }
 
 secret() { od -An -N16 -tx1 /dev/urandom | tr -d ' \n'; }
@@ -258,6 +264,43 @@ launch_registry() {
     -jar "$apicurio/apicurio-registry-app-$apicurio_version-runner.jar"
 }
 
+fetch_mysql() {
+  [[ ! -x $mysql/bin/mysqld ]] || return 0
+  command -v micromamba >/dev/null || die "micromamba not found; install it, which fetches MySQL"
+  echo "Fetching MySQL into $mysql" >&2
+  micromamba create -y -q -p "$mysql" --override-channels -c conda-forge "mysql-server=$mysql_version" >&2
+}
+
+# Starts mysql or mariadb. Only the user lsnflow, with its password, can log in over TCP.
+start_source() {
+  local home=$dir/$1 server install
+  local options=(--no-defaults "--datadir=$home/data" "--user=$(id -un)" --innodb-buffer-pool-size=64M)
+  if pid_of "$1" >/dev/null; then return; fi
+  if [[ $1 == mysql ]]; then
+    fetch_mysql
+    server=("$mysql/bin/mysqld" "${options[@]}" --mysqlx=OFF --performance-schema=OFF)
+    install=("$mysql/bin/mysqld" "${options[@]}" --initialize-insecure)
+  else
+    server=("$(PATH=$PATH:/usr/sbin command -v mariadbd)" "${options[@]}") ||
+      die "mariadbd not found; install mariadb-server-core and mariadb-client-core"
+    install=(mariadb-install-db "${options[@]}" --skip-test-db --skip-name-resolve)
+  fi
+  if [[ ! -f $home/start.sql ]]; then
+    rm -rf "$home"
+    mkdir -m 700 "$home"
+    "${install[@]}" >>"$dir/$1.log" 2>&1 || die "cannot create the data of $1; see $dir/$1.log"
+    secret >"$home/password"
+    cat >"$home/start.sql" <<EOF
+CREATE USER IF NOT EXISTS lsnflow IDENTIFIED BY '$(cat "$home/password")';
+GRANT ALL ON *.* TO lsnflow WITH GRANT OPTION;
+EOF
+  fi
+  : >"$dir/$1.log" # the wait is for a line of this run
+  launch "$1" "${server[@]}" --bind-address=127.0.0.1 "--port=$(port_of "$1")" "--socket=$home/socket" "--init-file=$home/start.sql" \
+    --skip-name-resolve --skip-log-bin --character-set-server=utf8mb4 --max-connections=300 --innodb-flush-log-at-trx-commit=2
+  await "$1" grep -qs 'mysqld: ready for connections\|mariadbd: ready for connections' "$dir/$1.log"
+}
+
 create_set() {
   local id
   [[ -z $(ls -A "$dir" 2>/dev/null) ]] || die "$dir holds other files; set LSNFLOW_SERVICES_DIR to a new directory"
@@ -274,7 +317,7 @@ create_set() {
 }
 
 start_set() {
-  local broker
+  local broker server
   [[ -f $ports ]] || create_set "${1:-1}"
   require_set
   [[ -z $1 || $1 -eq $(brokers | wc -l) ]] || die "the set in $dir has another number of brokers; run '$0 stop' first"
@@ -282,6 +325,7 @@ start_set() {
   for broker in $(brokers); do launch_broker "$broker"; done
   for broker in $(brokers); do await_broker "$broker"; done
   [[ -z $(registry) ]] || start_server registry
+  for server in $(sources); do start_source "$server"; done
   echo "Kafka and PostgreSQL are running in $dir" >&2
 }
 
@@ -290,6 +334,8 @@ start_server() {
   require_server "$1"
   if [[ $1 == postgres ]]; then
     start_postgres
+  elif [[ $1 == mysql || $1 == mariadb ]]; then
+    start_source "$1"
   elif [[ $1 == registry ]]; then
     launch_registry
     await registry grep -qs 'Listening on' "$dir/registry.log"
@@ -314,14 +360,26 @@ add_registry() {
   start_server registry
 }
 
+add_sources() {
+  local server
+  require_set
+  for server in mysql mariadb; do
+    [[ -n $(port_of $server) ]] || assign_port $server
+    start_source $server
+  done
+}
+
 print_env() {
-  local addresses='' broker password
+  local addresses='' broker password server
   require_set
   for broker in $(brokers); do addresses+=,127.0.0.1:$(port_of "$broker"); done
   password=$(cat "$dir/postgres/password")
   echo "export LSNFLOW_TEST_KAFKA_BROKERS='${addresses#,}'"
   echo "export LSNFLOW_TEST_POSTGRES_URL='postgres://lsnflow:$password@127.0.0.1:$(port_of postgres)/postgres?sslmode=disable'"
   [[ -z $(registry) ]] || echo "export LSNFLOW_TEST_REGISTRY_URL='http://127.0.0.1:$(port_of registry)/apis/ccompat/v6'"
+  for server in $(sources); do
+    echo "export LSNFLOW_TEST_$(tr '[:lower:]' '[:upper:]' <<<"$server")_URL='mysql://lsnflow:$(cat "$dir/$server/password")@127.0.0.1:$(port_of "$server")'"
+  done
   [[ -n $(secure_broker) ]] || return 0
   echo "export LSNFLOW_TEST_SECURE_KAFKA_BROKERS='127.0.0.1:$(port_of kafka0)'"
   echo "export LSNFLOW_TEST_SECURE_KAFKA_CA_FILE='$dir/kafka0/ca.pem'"
@@ -332,7 +390,7 @@ stop_set() {
   local server
   [[ -f $ports ]] || return 0
   require_set
-  for server in $(secure_broker) $(brokers) $(registry) postgres; do
+  for server in $(secure_broker) $(brokers) $(registry) $(sources) postgres; do
     kill_server "$server"
     rm -rf "${dir:?}/$server" "$dir/$server.log" "$dir/$server.previous.log"
   done
@@ -351,6 +409,7 @@ case "${1:-} ${2:-}" in
     ;;
   'secure ') start_secure ;;
   'registry ') add_registry ;;
+  'sources ') add_sources ;;
   'env ') print_env ;;
   'stop ') stop_set ;;
   *) usage ;;

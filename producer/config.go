@@ -13,7 +13,7 @@ type Kafka = kafka.Config
 
 // Config configures Run. Each field stands for the setting of the same name, and its zero value for the default.
 type Config struct {
-	// SourceURL is a sqlserver:// URL or an ADO.NET connection string. It is required.
+	// SourceURL is a sqlserver:// or mysql:// URL, or an ADO.NET connection string. It is required.
 	SourceURL string
 	Kafka     Kafka
 	// Pipeline is the identity that topics, groups and the transactional id derive from. The default is lsnflow.

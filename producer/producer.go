@@ -72,7 +72,7 @@ type worker struct {
 
 func newWorker(config Config) (*worker, error) {
 	if config.SourceURL == "" {
-		return nil, fault.Settings("LSNFLOW_SOURCE_URL is not set").Fix("give sqlserver://user:password@host:1433?database=NAME")
+		return nil, fault.Settings("LSNFLOW_SOURCE_URL is not set").Fix("give sqlserver://user:password@host:1433?database=NAME or mysql://user:password@host:3306/NAME")
 	}
 	if min(config.TopicPartitions, config.LoadRowsPerSecond, config.MaxEventBytes, config.LoadChunkRows, config.CutEvents,
 		int(config.PollInterval), int(config.StallTimeout)) < 0 {

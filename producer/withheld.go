@@ -18,7 +18,7 @@ import (
 func (w *worker) recoverWithheld(ctx context.Context, in *reconcile.Input) error {
 	in.BeforeLoss = map[*source.Origin]*schema.Table{}
 	for _, origin := range in.Catalog.Tables {
-		topic, err := w.namer.Topic(in.Catalog.Database, origin.Name)
+		topic, err := w.namer.For(in.Catalog.Engine).Topic(in.Catalog.Database, origin.Name)
 		if err != nil || origin.Feed == nil {
 			continue
 		}

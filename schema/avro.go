@@ -19,6 +19,7 @@ type avroRecord struct {
 
 	Format   int      `json:"lsnflow.format,omitempty"`
 	Mode     Mode     `json:"lsnflow.mode,omitempty"`
+	Engine   Engine   `json:"lsnflow.engine,omitempty"`
 	Database string   `json:"lsnflow.database,omitempty"`
 	Schema   string   `json:"lsnflow.schema,omitempty"`
 	Table    string   `json:"lsnflow.table,omitempty"`
@@ -55,6 +56,7 @@ type avroType struct {
 type connectParameters struct {
 	Scale     string `json:"scale,omitempty"`
 	Precision string `json:"connect.decimal.precision,omitempty"`
+	Length    string `json:"length,omitempty"`
 	Allowed   string `json:"allowed,omitempty"`
 }
 

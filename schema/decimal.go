@@ -2,8 +2,10 @@ package schema
 
 import (
 	"encoding/binary"
+	"math/big"
 	"math/bits"
 	"strconv"
+	"strings"
 )
 
 // decimalBytes is the size of a two's complement integer that holds 38 digits.
@@ -60,6 +62,39 @@ func scaled(raw []byte, scale int) (string, bool) {
 	}
 	return string(text), true
 }
+
+// wideDecimalBytes is the size of a two's complement integer that holds 65 digits.
+const wideDecimalBytes = 28
+
+// appendWideUnscaled is a slower appendUnscaled, for more than 38 digits.
+func appendWideUnscaled(dst []byte, text string) []byte {
+	number, _ := new(big.Int).SetString(strings.Replace(text, ".", "", 1), 10)
+	if number.Sign() < 0 {
+		number.Add(number, powerOfBytes(wideDecimalBytes))
+	}
+	return appendBytes(dst, shortest(number.FillBytes(make([]byte, wideDecimalBytes))))
+}
+
+// wideScaled is the inverse of appendWideUnscaled.
+func wideScaled(raw []byte, scale int) (string, bool) {
+	raw = shortest(raw)
+	if len(raw) == 0 || len(raw) > wideDecimalBytes {
+		return "", false
+	}
+	number, sign := new(big.Int).SetBytes(raw), ""
+	if signByte(raw[0]) != 0 {
+		number, sign = number.Sub(powerOfBytes(len(raw)), number), "-"
+	}
+	digits := number.String()
+	if scale == 0 {
+		return sign + digits, true
+	}
+	digits = strings.Repeat("0", max(scale+1-len(digits), 0)) + digits
+	point := len(digits) - scale
+	return sign + digits[:point] + "." + digits[point:], true
+}
+
+func powerOfBytes(count int) *big.Int { return new(big.Int).Lsh(big.NewInt(1), uint(8*count)) }
 
 // shortest drops the leading bytes that only repeat the sign.
 func shortest(raw []byte) []byte {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -171,7 +172,7 @@ func (d *Decoder) split(framed []byte, e *envelope, after Row) error {
 		}
 		e.after = after
 	}
-	e.splitSource(&r)
+	e.splitSource(&r, d.plan)
 	if r.second() {
 		r.bytes() // the transaction's id, which is commit_lsn
 		e.transaction = Transaction{TotalOrder: r.long(), TableOrder: r.long()}
@@ -186,17 +187,25 @@ func (d *Decoder) split(framed []byte, e *envelope, after Row) error {
 }
 
 // splitSource follows the order of sourceRecord's fields.
-func (e *envelope) splitSource(r *reader) {
+func (e *envelope) splitSource(r *reader, p *plan) {
 	_, _ = r.bytes(), r.bytes() // version, connector
 	e.pipeline = r.bytes()
 	e.sourceMillis = r.long()
 	if !r.second() {
 		r.bytes() // snapshot, whose null comes last
 	}
-	r.bytes()                   // db
-	r.optionalBytes()           // sequence
-	r.skipOptionalLongs(2)      // ts_us, ts_ns
-	_, _ = r.bytes(), r.bytes() // schema, table
+	r.bytes() // db
+	sequence := r.optionalBytes()
+	r.skipOptionalLongs(2) // ts_us, ts_ns
+	if p.table.Engine == MySQL {
+		r.skipMySQLTable()
+	} else {
+		_, _ = r.bytes(), r.bytes() // schema, table
+	}
+	if p.lsnsInSequence {
+		e.commitLSN, e.changeLSN, _ = bytes.Cut(sequence, []byte("/"))
+		return
+	}
 	e.changeLSN = r.optionalBytes()
 	e.commitLSN = r.optionalBytes()
 	r.skipOptionalLongs(1) // event_serial_no

@@ -27,9 +27,12 @@ func NewEncoder(l Layout, keyID, valueID int) (*Encoder, error) {
 	}
 	e := &Encoder{
 		plan: l.plan(), keyID: keyID, valueID: valueID,
-		origin:   appendBytes(appendBytes(appendBytes(nil, l.Version), "sqlserver"), l.Pipeline),
+		origin:   appendBytes(appendBytes(appendBytes(nil, l.Version), l.Table.Engine.connector()), l.Pipeline),
 		database: appendBytes(nil, l.Table.Database),
 		table:    appendBytes(appendBytes(nil, l.Table.Name.Schema), l.Table.Name.Name),
+	}
+	if l.Table.Engine == MySQL {
+		e.table = appendMySQLTable(nil, l.Table.Name.Name)
 	}
 	if err := e.plan.check(); err != nil {
 		return nil, err
@@ -106,6 +109,9 @@ func (e *Encoder) appendSource(dst []byte, event *Event) ([]byte, error) {
 	dst = appendLong(append(dst, e.origin...), event.SourceTime.UnixMilli())
 	dst = appendBytes(append(dst, firstBranch), strconv.FormatBool(event.Op == OpRead))
 	dst = append(dst, e.database...)
+	if e.plan.lsnsInSequence {
+		return append(appendFineTimes(appendPlace(dst, event), event.SourceTime), e.table...), nil
+	}
 	if e.plan.mode != Lossless {
 		dst = append(dst, firstBranch)
 	} else if err := event.Sequence.validate(); err != nil {
@@ -210,7 +216,7 @@ func (f *field) append(dst []byte, v Value, mode Mode, in holder) ([]byte, error
 	}
 	dst, ok := f.encode(dst, v)
 	if !ok {
-		return nil, needsLossless("has a time outside 1677-09-21 to 2262-04-11, the range of Debezium's datetime2(7)")
+		return nil, needsLossless("has " + f.beyond)
 	}
 	return dst, nil
 }

@@ -17,9 +17,11 @@ type form struct {
 	decode func(number int64, content []byte) (Value, bool)
 	// zero is Debezium's filler for a NOT NULL column without a value.
 	zero Value
+	// beyond describes the values that encode has no room for.
+	beyond string
 }
 
-// formOf is the codec's one switch on the kind.
+// formOf is the codec's switch on the kind.
 func formOf(t Type, mode Mode) form {
 	switch t.Kind() {
 	case KindBool:
@@ -103,11 +105,15 @@ func decimalType(precision, scale int) avroType {
 
 func decimalForm(t Type) form {
 	zero, _ := t.Convert(IntValue(0), Type{Name: "int"})
+	unscale, scale := appendUnscaled, scaled
+	if t.Precision > maxPrecision {
+		unscale, scale = appendWideUnscaled, wideScaled
+	}
 	return form{
 		avro:   decimalType(t.Precision, t.Scale),
-		encode: func(dst []byte, v Value) ([]byte, bool) { return appendUnscaled(dst, v.text), true },
+		encode: func(dst []byte, v Value) ([]byte, bool) { return unscale(dst, v.text), true },
 		decode: func(_ int64, raw []byte) (Value, bool) {
-			text, ok := scaled(raw, t.Scale)
+			text, ok := scale(raw, t.Scale)
 			return TextValue(text), ok
 		},
 		zero: zero,
@@ -176,7 +182,8 @@ func nanoForm(avro avroType, origin int64) form {
 		decode: func(n int64, _ []byte) (Value, bool) {
 			return IntValue(origin + n/nanosPerTick), n%nanosPerTick == 0
 		},
-		zero: IntValue(origin),
+		zero:   IntValue(origin),
+		beyond: "a time outside 1677-09-21 to 2262-04-11, the range of Debezium's datetime2(7)",
 	}
 }
 

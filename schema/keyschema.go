@@ -33,7 +33,7 @@ func CheckKeySchema(l Layout, registered string) error {
 			continue
 		}
 		remedy := ""
-		if other := newField(f.Column, true, Debezium); other.matchesKeyType(their.Type) {
+		if other := newField(f.Column, true, Debezium, f.engine); other.matchesKeyType(their.Type) {
 			remedy = "; set LSNFLOW_SCHEMA_MODE=debezium to keep it"
 		}
 		return fmt.Errorf("the registered key schema has %s for column %q of table %s, where lsnflow writes %s%s",

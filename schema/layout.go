@@ -18,8 +18,13 @@ const (
 	Debezium Mode = "debezium"
 )
 
-// formatVersion rises when a value schema changes so that an earlier decoder could not read it.
-const formatVersion = 1
+// format rises when an engine's value schema changes so that an earlier decoder could not read it.
+func (e Engine) format() int {
+	if e == MySQL {
+		return 2
+	}
+	return 1
+}
 
 // Layout decides a table's Avro schemas and the constant parts of its events.
 type Layout struct {
@@ -57,12 +62,15 @@ type plan struct {
 	mode      Mode
 	namespace string
 	fields    []field
+	// lsnsInSequence is set if the source block has no lsnFields, so that source.sequence holds the LSNs.
+	lsnsInSequence bool
 }
 
 // field is one column's place in the Avro records.
 type field struct {
 	Column
 	form
+	engine   Engine
 	domain   domain
 	wire     wire
 	avroName string
@@ -92,20 +100,24 @@ func (l Layout) plan() *plan {
 	if p.mode == "" {
 		p.mode = Lossless
 	}
+	p.lsnsInSequence = l.Table.Engine == MySQL && p.mode == Debezium
 	for i, column := range l.Table.Columns {
-		p.fields = append(p.fields, newField(column, slices.Contains(l.Table.Key, i), p.mode))
+		p.fields = append(p.fields, newField(column, slices.Contains(l.Table.Key, i), p.mode, l.Table.Engine))
 	}
 	return p
 }
 
-func newField(column Column, inKey bool, mode Mode) field {
+func newField(column Column, inKey bool, mode Mode, engine Engine) field {
 	f := field{
 		Column: column, form: formOf(column.Type, mode), domain: column.Type.domain(), avroName: avroName(column.Name),
-		inKey: inKey, union: column.Nullable || mode == Lossless && !inKey,
+		engine: engine, inKey: inKey, union: column.Nullable || mode == Lossless && !inKey,
+	}
+	if engine == MySQL {
+		f.form = mysqlFormOf(column, mode)
 	}
 	f.wire = wires[f.avro.Type]
 	if mode == Debezium {
-		f.placeholder = !inKey && (f.domain.kind == KindString || f.domain.kind == KindBinary)
+		f.placeholder = !inKey && f.wire == wireBytes && f.avro.ConnectName != "io.debezium.data.Bits" && (f.domain.kind == KindString || f.domain.kind == KindBinary)
 		f.literal = f.defaultJSON()
 		f.nullLast = f.union && f.literal != nil
 	}
@@ -115,7 +127,7 @@ func newField(column Column, inKey bool, mode Mode) field {
 func (f *field) defaultJSON() any {
 	v, ok := f.literalDefault()
 	// The default of a column that is published as JSON text is not in that form.
-	if !ok || f.SourceType != "" {
+	if !ok || f.SourceType != "" && f.engine == SQLServer {
 		return nil
 	}
 	encoded, ok := f.encode(nil, v)
@@ -140,7 +152,10 @@ func (f *field) defaultJSON() any {
 
 func (f *field) keyField() avroField {
 	avro := f.avro
-	if f.domain.kind == KindDecimal {
+	avro.ConnectParameters = nil
+	if avro.Scale != nil && f.engine == MySQL {
+		avro = decimalType(widestPrecision, f.Type.Scale)
+	} else if avro.Scale != nil {
 		avro = decimalType(maxPrecision, f.Type.Scale)
 	}
 	if f.union {
@@ -186,7 +201,8 @@ func (p *plan) valueRecord() avroRecord {
 		names := json.RawMessage(`{"type":"array","items":"string"}`)
 		envelope.Fields = append(envelope.Fields, optional("unavailable", names))
 	}
-	envelope.Format, envelope.Mode = formatVersion, p.mode
+	envelope.Format, envelope.Mode = p.table.Engine.format(), p.mode
+	envelope.Engine = p.table.Engine
 	envelope.Database = p.table.Database
 	envelope.Schema = p.table.Name.Schema
 	envelope.Table = p.table.Name.Name
@@ -212,7 +228,7 @@ func (p *plan) debeziumEnvelope() avroRecord {
 	return record(p.namespace, "Envelope", 2,
 		optional("before", p.imageRecord()),
 		optional("after", "Value"),
-		required("source", sourceRecord()),
+		required("source", p.sourceRecord()),
 		optional("transaction", transaction),
 		required("op", "string"),
 		optional("ts_ms", "long"),
@@ -221,7 +237,7 @@ func (p *plan) debeziumEnvelope() avroRecord {
 	)
 }
 
-func sourceRecord() avroRecord {
+func (p *plan) sourceRecord() avroRecord {
 	snapshot := required("snapshot", []any{avroType{
 		Type: "string", ConnectName: "io.debezium.data.Enum", ConnectVersion: 1, ConnectDefault: "false",
 		ConnectParameters: &connectParameters{
@@ -229,7 +245,7 @@ func sourceRecord() avroRecord {
 		},
 	}, "null"})
 	snapshot.Default = marshal("false")
-	return record("io.debezium.connector.sqlserver", "Source", 1,
+	source := record("io.debezium.connector."+p.table.Engine.connector(), "Source", 1,
 		required("version", "string"),
 		required("connector", "string"),
 		required("name", "string"),
@@ -239,12 +255,17 @@ func sourceRecord() avroRecord {
 		optional("sequence", "string"),
 		optional("ts_us", "long"),
 		optional("ts_ns", "long"),
-		required("schema", "string"),
-		required("table", "string"),
-		optional("change_lsn", "string"),
-		optional("commit_lsn", "string"),
-		optional("event_serial_no", "long"),
 	)
+	if p.table.Engine == MySQL {
+		source.Fields = append(source.Fields, mysqlSourceFields(p.mode)...)
+	} else {
+		source.Fields = slices.Concat(source.Fields, []avroField{required("schema", "string"), required("table", "string")}, lsnFields())
+	}
+	return source
+}
+
+func lsnFields() []avroField {
+	return []avroField{optional("change_lsn", "string"), optional("commit_lsn", "string"), optional("event_serial_no", "long")}
 }
 
 // check refuses a plan whose schemas are not Avro.

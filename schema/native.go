@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 )
 
@@ -22,13 +23,19 @@ func (d *Decoder) DecodeValue(framed []byte, event *Event) error {
 		Op:          parseOp(fieldOf[string](&n, envelope, "op")),
 		Before:      n.image(d.plan, envelope, "before"),
 		After:       n.image(d.plan, envelope, "after"),
-		CommitLSN:   n.lsn(source, "commit_lsn"),
-		ChangeLSN:   n.lsn(source, "change_lsn"),
-		Serial:      fieldOf[int64](&n, source, "event_serial_no"),
 		Transaction: n.transaction(envelope),
 		SourceTime:  n.time(source),
 		PublishTime: n.time(envelope),
-		Sequence:    n.sequence(source),
+	}
+	if d.plan.lsnsInSequence {
+		commit, change, _ := strings.Cut(fieldOf[string](&n, source, "sequence"), "/")
+		decoded.CommitLSN = n.lsn(commit, "sequence")
+		decoded.ChangeLSN = n.lsn(change, "sequence")
+	} else {
+		decoded.CommitLSN = n.lsn(fieldOf[string](&n, source, "commit_lsn"), "commit_lsn")
+		decoded.ChangeLSN = n.lsn(fieldOf[string](&n, source, "change_lsn"), "change_lsn")
+		decoded.Serial = fieldOf[int64](&n, source, "event_serial_no")
+		decoded.Sequence = n.sequence(source)
 	}
 	rows := images{before: decoded.Before, after: decoded.After, hasBefore: decoded.Before != nil}
 	n.fail(decoded.Op.checkImages(rows.hasBefore, rows.after != nil))
@@ -133,8 +140,8 @@ func (n *natives) value(f *field, record nativeRecord) Value {
 	return v
 }
 
-func (n *natives) lsn(source nativeRecord, name string) LSN {
-	lsn, err := readLSN([]byte(fieldOf[string](n, source, name)), name)
+func (n *natives) lsn(text, name string) LSN {
+	lsn, err := readLSN([]byte(text), name)
 	n.fail(err)
 	return lsn
 }

@@ -20,9 +20,9 @@ func recoverPlan(valueSchema json.RawMessage) (*plan, error) {
 	if json.Unmarshal(valueSchema, &envelope) != nil || len(envelope.Fields) == 0 {
 		return nil, foreignSchema(errors.New("it is not an Avro record with fields"))
 	}
-	if envelope.Format > formatVersion {
+	if envelope.Format > envelope.Engine.format() {
 		return nil, fmt.Errorf("the value schema has format %d, and this lsnflow reads up to %d: %w; upgrade this worker",
-			envelope.Format, formatVersion, ErrNewerFormat)
+			envelope.Format, envelope.Engine.format(), ErrNewerFormat)
 	}
 	image, found := findImage(envelope)
 	if envelope.Format < 1 || !found {
@@ -60,7 +60,7 @@ func findImage(envelope avroRecord) (image avroRecord, found bool) {
 }
 
 func recoverTable(envelope, image avroRecord) (*Table, error) {
-	table := &Table{Database: envelope.Database, Name: TableName{Schema: envelope.Schema, Name: envelope.Table}}
+	table := &Table{Engine: envelope.Engine, Database: envelope.Database, Name: TableName{Schema: envelope.Schema, Name: envelope.Table}}
 	for _, f := range image.Fields {
 		t, ok := parseType(f.SQLType)
 		if !ok || f.Nullable == nil {

@@ -35,19 +35,30 @@ type Column struct {
 	Name     string `json:"name"`
 	Type     Type   `json:"type"`
 	Nullable bool   `json:"nullable,omitempty"`
-	// Collation is set for character types.
+	// Collation is set for character types. One of MySQL's begins with "mysql:".
 	Collation string `json:"collation,omitempty"`
 	// Default is the T-SQL definition of the column's default, such as ((0)) or (N'x'), or empty.
 	// It shapes the schemas of Debezium mode, and never replaces a value.
 	Default string `json:"default,omitempty"`
-	// SourceType is sql_variant or vector for a column of that type, which is published as JSON text. Otherwise it is empty.
+	// SourceType is sql_variant or vector for a column of that type, which is published as JSON text.
+	// For MySQL it is the declaration, such as time(3) or enum('a','b'), wherever Type says too little. Otherwise it is empty.
 	SourceType string `json:"source_type,omitempty"`
 	// Redaction is the rule that the published values have passed through, such as hash or last:4, or empty.
 	Redaction string `json:"redaction,omitempty"`
 }
 
+// Engine is a family of source databases. It chooses the envelope of a table's events.
+type Engine string
+
+// The engines. MySQL includes MariaDB, and has the database as a table's Schema.
+const (
+	SQLServer Engine = ""
+	MySQL     Engine = "mysql"
+)
+
 // Table is a source table as lsnflow publishes it.
 type Table struct {
+	Engine   Engine    `json:"engine,omitempty"`
 	Database string    `json:"database"`
 	Name     TableName `json:"name"`
 	Columns  []Column  `json:"columns"`
@@ -94,13 +105,16 @@ func (t *Table) DescribeKey(key Row) string {
 
 // validate refuses a table that a schema could not describe exactly.
 func (t *Table) validate() error {
+	if t.Engine != SQLServer && t.Engine != MySQL {
+		return fmt.Errorf("the engine %q is unknown", t.Engine)
+	}
 	seen := make(map[string]bool, len(t.Columns))
 	for _, column := range t.Columns {
 		if column.Name == "" || !utf8.ValidString(column.Name) || seen[column.Name] {
 			return fmt.Errorf("the column name %q is empty, repeated or not UTF-8", column.Name)
 		}
 		seen[column.Name] = true
-		if !column.Type.valid() {
+		if !column.Type.valid() || t.Engine == SQLServer && column.Type.Precision > maxPrecision {
 			return fmt.Errorf("column %q has the type %s, which lsnflow cannot carry", column.Name, column.Type)
 		}
 	}

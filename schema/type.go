@@ -30,11 +30,14 @@ const (
 const Unbounded = -1
 
 const (
-	maxPrecision = 38
-	maxTimeScale = 7
+	// maxPrecision is SQL Server's, and widestPrecision MySQL's.
+	maxPrecision    = 38
+	widestPrecision = 65
+	maxTimeScale    = 7
 )
 
-// Type is a SQL Server type. Build one with NewType, so that equal types compare equal.
+// Type is a SQL Server type, or the one that holds the values of another engine's, whose decimals may have 65 digits.
+// Build one with NewType, so that equal types compare equal.
 type Type struct {
 	// Name is the base type in lower case; rowversion stands for timestamp.
 	Name string `json:"name"`
@@ -152,7 +155,7 @@ func parseType(text string) (Type, bool) {
 	return t, t.String() == text
 }
 
-// valid reports whether t is a supported type with numbers that SQL Server allows.
+// valid reports whether t is a supported type with numbers that a source allows.
 func (t Type) valid() bool {
 	info := types[t.Name]
 	if info.kind == KindUnsupported || t != NewType(t.Name, t.Length, t.Precision, t.Scale) {
@@ -164,7 +167,7 @@ func (t Type) valid() bool {
 	case takesScale:
 		return 0 <= t.Scale && t.Scale <= maxTimeScale
 	case takesPrecisionAndScale:
-		return 1 <= t.Precision && t.Precision <= maxPrecision && 0 <= t.Scale && t.Scale <= t.Precision
+		return 1 <= t.Precision && t.Precision <= widestPrecision && 0 <= t.Scale && t.Scale <= t.Precision
 	}
 	return true
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/match"
+	"github.com/lsnflow/lsnflow/internal/source/drivers"
 	"github.com/lsnflow/lsnflow/internal/source/enable"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -86,6 +87,9 @@ func tableArguments(command string, arguments []string) (match.List, error) {
 }
 
 func (a *app) printScript(ctx context.Context, job enable.Job) error {
+	if err := drivers.CheckSetUp(a.settings.SourceURL); err != nil {
+		return err
+	}
 	script, err := job.Prepare(ctx, a.settings.SourceURL)
 	if err != nil {
 		return err
@@ -98,6 +102,9 @@ func (a *app) printScript(ctx context.Context, job enable.Job) error {
 }
 
 func (a *app) applyScript(ctx context.Context, job enable.Job, yes bool) error {
+	if err := drivers.CheckSetUp(a.settings.SourceURL); err != nil {
+		return err
+	}
 	confirm := func(warning []string) error {
 		fmt.Fprintln(a.stderr, strings.Join(warning, "\n"))
 		if yes || !isatty.IsTerminal(os.Stdin.Fd()) {

@@ -81,10 +81,10 @@ func Load(environ []string, envFile string) (*Settings, error) {
 		return nil, fault.Settings("%w", errors.Join(problems...))
 	}
 	for _, url := range []variable{byField["SourceURL"], byField["DestURL"]} {
-		if drivers.Unencrypted(url.value) {
+		if option, off := drivers.Unencrypted(url.value); off {
 			settings.Warnings = append(settings.Warnings,
-				fault.New(fault.Advice, "%s turns encryption off, so rows cross the network in the clear unless SQL Server forces it", url).
-					Fix("set encrypt=true"))
+				fault.New(fault.Advice, "%s turns encryption off, so rows cross the network in the clear unless the server forces it", url).
+					Fix("set %s", option))
 		}
 	}
 	return settings, nil

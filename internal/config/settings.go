@@ -93,7 +93,7 @@ type Settings struct {
 	LogLevel     string        `env:"LOG_LEVEL" oneOf:"debug info warn error"`
 	LogFormat    string        `env:"LOG_FORMAT" oneOf:"text json"`
 
-	// Warnings has a line for each unknown LSNFLOW_ variable of the environment, and for each unencrypted SQL Server.
+	// Warnings has a line for each unknown LSNFLOW_ variable of the environment, and for each unencrypted database.
 	Warnings []error
 
 	// logger is nil until Logger has made it.

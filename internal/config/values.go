@@ -129,10 +129,10 @@ func (i *interval) UnmarshalText(text []byte) error {
 }
 
 var (
-	serverScheme = regexp.MustCompile(`(?i)^(sqlserver|postgres|postgresql|http|https)://`)
+	serverScheme = regexp.MustCompile(`(?i)^(sqlserver|mysql|mariadb|postgres|postgresql|http|https)://`)
 	lastQuery    = regexp.MustCompile(`\?[\w +%]+=[^?]*$`)
 	// falseQuery finds a URL with no query of its own, whose password holds what looks like one. SQL Server's always has one.
-	falseQuery = regexp.MustCompile(`(?i)^(postgres|postgresql|http|https)://[^@/]*\?[^?]*@[\w.-]+(:\d+|/)[^?=]*$`)
+	falseQuery = regexp.MustCompile(`(?i)^(mysql|mariadb|postgres|postgresql|http|https)://[^@/]*\?[^?]*@[\w.-]+(:\d+|/)[^?=]*$`)
 )
 
 // escapePassword percent-encodes a password that was pasted into a URL as it is. Left alone, a # / or ? in it would

@@ -39,7 +39,7 @@ func (s *Settings) Require(servers ...Server) error {
 	for _, server := range servers {
 		switch server {
 		case Source:
-			note(s.SourceURL == "", "SOURCE_URL", "sqlserver://user:password@host:1433?database=NAME")
+			note(s.SourceURL == "", "SOURCE_URL", "sqlserver://user:password@host:1433?database=NAME or mysql://user:password@host:3306/NAME")
 		case Kafka:
 			note(len(s.KafkaBrokers) == 0, "KAFKA_BROKERS", "host:9092")
 			note(s.KafkaSASL == "" && s.KafkaUsername+s.KafkaPassword != "", "KAFKA_SASL", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")

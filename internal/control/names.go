@@ -73,6 +73,14 @@ func (p Pipeline) TopicNamer(template string, mode schema.Mode) (TopicNamer, err
 	return namer, nil
 }
 
+// For returns the namer for an engine's tables. MySQL's schema is its database, which a name then has only once.
+func (n TopicNamer) For(engine schema.Engine) TopicNamer {
+	if engine == schema.MySQL {
+		n.template = strings.ReplaceAll(n.template, "{database}.{schema}", "{database}")
+	}
+	return n
+}
+
 // Topic returns the name of a table's topic.
 func (n TopicNamer) Topic(database string, table schema.TableName) (string, error) {
 	topic := strings.NewReplacer("{pipeline}", string(n.pipeline), "{database}", n.escape(database),

@@ -32,6 +32,9 @@ func NewSchemaPin(id int, table *schema.Table, mode schema.Mode) SchemaPin {
 		if column.Nullable {
 			write("NULL")
 		}
+		if table.Engine == schema.MySQL {
+			write(column.SourceType)
+		}
 		if column.Redaction != "" {
 			write(column.Redaction)
 		}

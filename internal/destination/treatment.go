@@ -131,6 +131,7 @@ func (t *Table) treat(c *Column, how treatment) (companion *Column, err error) {
 	c.hasCompanion = how.Companion != ""
 	c.adapt = c.adapter(t.applier.values.BadText == replaceBadText)
 	c.check = c.checker()
+	c.guardKeyEnd(t.source)
 	if !c.hasCompanion {
 		return nil, nil
 	}

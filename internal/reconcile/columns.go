@@ -129,10 +129,15 @@ func (t *Table) converted(was, is schema.Column) bool {
 	recoded := func(collation string) bool {
 		return slices.Contains([]string{"char", "varchar", "text"}, is.Type.Name) && collation != "" && !strings.EqualFold(collation, is.Collation)
 	}
-	return !keepsValues(was.Type, is.Type) || recoded(was.Collation) || slices.ContainsFunc(t.altered, func(step source.Alteration) bool {
+	return !keepsValues(was.Type, is.Type) || !keepsSourceType(was, is) || recoded(was.Collation) || slices.ContainsFunc(t.altered, func(step source.Alteration) bool {
 		harmless := keepsValues(was.Type, step.Type) && keepsValues(step.Type, is.Type) && !recoded(step.Collation)
 		return strings.EqualFold(step.Column, is.Name) && !harmless
 	})
+}
+
+// keepsSourceType reports whether a column has the source type that it had, or only further members at its end.
+func keepsSourceType(was, is schema.Column) bool {
+	return was.SourceType == is.SourceType || strings.HasPrefix(is.SourceType, strings.TrimSuffix(was.SourceType, ")")+",")
 }
 
 // keepsValues reports whether an ALTER COLUMN between two types leaves every value as it was.

@@ -18,7 +18,7 @@ func (p *Plan) nameTopics() {
 	}
 	for _, t := range p.Tables {
 		record := t.Record
-		name, err := p.in.Namer.Topic(cmp.Or(p.in.Catalog.Database, p.in.State.Database), record.Name)
+		name, err := p.in.Namer.For(p.in.Catalog.Engine).Topic(cmp.Or(p.in.Catalog.Database, p.in.State.Database), record.Name)
 		if t.Stored == nil {
 			record.Topic.Name = name
 			t.Fail(err)

@@ -79,6 +79,9 @@ func (m Mask) publish(column schema.Column) schema.Column {
 	switch kind := column.Type.Kind(); {
 	case m == Hash || (kind != schema.KindString && kind != schema.KindBinary):
 		length = shortText
+		if m != Hash {
+			length = max(shortText, column.Type.Precision+len("-0."))
+		}
 		column.Collation = ""
 	case kind == schema.KindBinary && length != schema.Unbounded:
 		length = len("0x") + 2*length

@@ -10,6 +10,7 @@ import (
 
 // Catalog describes the database's tables, as far as the login may see them.
 type Catalog struct {
+	Engine   schema.Engine
 	Database string
 	// Tables holds every user table, in name order. Only captured ones have columns.
 	Tables []*Origin
@@ -30,9 +31,10 @@ func (c *Catalog) ByID() map[int64]*Origin {
 
 // Origin is a user table as the source has it.
 type Origin struct {
-	// ID survives a rename.
-	ID   int64
-	Name schema.TableName
+	// ID survives a rename, unless HasIDsOfNames.
+	ID     int64
+	Engine schema.Engine
+	Name   schema.TableName
 	// Feed is nil unless the table is captured. Tracked is true if the server notes its changes.
 	Feed    Feed
 	Tracked bool
@@ -54,6 +56,10 @@ type Origin struct {
 
 // Polled reports whether the table is captured without the log. o may be nil.
 func (o *Origin) Polled() bool { return o != nil && o.Capture.Polls() }
+
+// HasIDsOfNames reports whether the ids of the table and its columns stand for their names, so that a rename looks like
+// a drop and a creation.
+func (o *Origin) HasIDsOfNames() bool { return o.Engine == schema.MySQL }
 
 // Started reports whether capture of the table has begun.
 func (o *Origin) Started() bool { return o.Polled() || o.Feed != nil && !o.Feed.Start().IsZero() }

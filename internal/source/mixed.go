@@ -30,7 +30,7 @@ func (s *Source) Choosing(ctx context.Context, choice Choice) (*Source, error) {
 	chosen := *s
 	if !choice.NeedsLog(names) {
 		chosen = Source{Database: s.Database, Poller: s.Poller, Method: noLog{s.Database}, Unlogged: true}
-	} else if slices.ContainsFunc(names.Tables, func(t *Origin) bool { return t.Tracked }) {
+	} else if !s.LacksLog() && slices.ContainsFunc(names.Tables, func(t *Origin) bool { return t.Tracked }) {
 		// Capture has been turned on since the connection was made.
 		chosen.Unready = nil
 	}

@@ -62,7 +62,7 @@ func (s Selection) Choose(database string, origin *Origin, recording Recording, 
 	if !slices.ContainsFunc(origin.Columns, recording.Records) {
 		return nil, fmt.Errorf("%s has no captured columns: %w", origin.Name, ErrCatalogChanged)
 	}
-	t := &Table{Table: &schema.Table{Database: database, Name: origin.Name}, Origin: origin, Recording: recording}
+	t := &Table{Table: &schema.Table{Engine: origin.Engine, Database: database, Name: origin.Name}, Origin: origin, Recording: recording}
 	if published != nil {
 		t.Name = published.Name
 	}
@@ -125,6 +125,7 @@ func (s Selection) Choose(database string, origin *Origin, recording Recording, 
 // recording no longer has them in those types.
 func AsPublished(published *schema.Table, origin *Origin, recording Recording) (*Table, error) {
 	t := &Table{Table: &schema.Table{Database: published.Database, Name: published.Name, Key: published.Key}, Origin: origin, Recording: recording}
+	t.Engine = published.Engine
 	for _, wanted := range published.Columns {
 		at := slices.IndexFunc(origin.Columns, func(col Column) bool { return col.Name == wanted.Name && col.Type == wanted.Type })
 		if at < 0 || !recording.Records(origin.Columns[at]) {

@@ -22,7 +22,7 @@ type Source struct {
 	Poller   Poller
 	// Unready says why the method cannot work in this database yet, or is nil.
 	Unready error
-	// Unlogged is true if no table is read from the log. History and Monitor are then nil.
+	// Unlogged is true if no table is read from the log. History and Monitor are then nil, as they are for OnlyPolled.
 	Unlogged bool
 }
 

@@ -20,6 +20,8 @@ func (d *dialect) ColumnType(column schema.Column) string {
 	switch t := column.Type; {
 	case t.Name == "rowversion":
 		return "binary(8)" // a rowversion column would number the rows itself
+	case t.Precision > maxPrecision:
+		return unicodeType(t.Precision+len("-0.")) + collate + exactCollation
 	case t.Kind() != schema.KindString || t.Name == "xml":
 		return t.String()
 	case collationName.MatchString(column.Collation):

@@ -8,10 +8,11 @@
 //   - with LSNFLOW_TEST_CONTAINERS=1, a container that the test process shares;
 //   - an embedded server. PostgreSQL has none, so its tests are skipped.
 //
-// The real schema registry, LSNFLOW_TEST_REGISTRY_URL, and the secured Kafka have no container.
+// The real schema registry, LSNFLOW_TEST_REGISTRY_URL, and the secured Kafka have no container. Nor have
+// LSNFLOW_TEST_MYSQL_URL and LSNFLOW_TEST_MARIADB_URL, whose user must have every right.
 //
 // With LSNFLOW_TEST_REQUIRE_SERVICES=1, a test that gets no real Kafka or PostgreSQL fails. Unless containers are on,
-// so does one that gets no real registry or no secured Kafka.
+// so does one that gets no real registry, secured Kafka, MySQL or MariaDB.
 package testenv
 
 import (
@@ -28,6 +29,8 @@ const (
 	kafkaVariable      = "LSNFLOW_TEST_KAFKA_BROKERS"
 	postgresVariable   = "LSNFLOW_TEST_POSTGRES_URL"
 	registryVariable   = "LSNFLOW_TEST_REGISTRY_URL"
+	mysqlVariable      = "LSNFLOW_TEST_MYSQL_URL"
+	mariaDBVariable    = "LSNFLOW_TEST_MARIADB_URL"
 	containersVariable = "LSNFLOW_TEST_CONTAINERS"
 	requireVariable    = "LSNFLOW_TEST_REQUIRE_SERVICES"
 )

@@ -27,6 +27,8 @@ func (d *doctor) examineSource(ctx context.Context) {
 	d.report.Okay("connection", "logged in to database %s", d.Source.Database.Name())
 	if d.SourceErr != nil {
 		d.report.Tell("rights", fault.Failure, d.SourceErr)
+	} else if d.Source.LacksLog() {
+		d.report.Tell("tables", fault.Failure, d.Source.Unready)
 	} else {
 		if !d.Source.Unlogged && d.report.Passed("cdc", d.Source.Unready) {
 			d.report.Okay("cdc", "the database has CDC")
@@ -54,7 +56,7 @@ func (d *doctor) checkSetUp(ctx context.Context) {
 			logged = append(logged, t.Stream())
 		}
 	}
-	if !d.Source.Unlogged {
+	if d.Source.Monitor != nil {
 		d.Source.Monitor.Diagnose(ctx, d.report, logged, d.Captures())
 	}
 	if d.Captures() {

@@ -84,6 +84,8 @@ func New(ctx context.Context, s *inspect.Survey) (*Plan, error) {
 		return nil, s.SourceErr
 	case s.Source == nil && s.KafkaErr != nil:
 		return nil, s.KafkaErr
+	case s.Source != nil && s.Source.LacksLog():
+		return nil, s.Source.Unready
 	}
 	pipeline := s.Pipeline
 	p := &Plan{

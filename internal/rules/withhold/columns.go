@@ -50,7 +50,7 @@ type Lift struct {
 
 // Selection returns the choice of a table's columns: that of the settings, less what was withheld before.
 func (g *Guard) Selection(t Table) source.Selection {
-	memory := source.Memory{Lists: g.earlierColumns, Revealed: t.Revealed}
+	memory := source.Memory{Lists: g.earlierColumns, Revealed: t.Revealed, Unlisted: g.suspectedColumns(t)}
 	for _, column := range g.withheldBefore(t) {
 		if ref := (source.ColumnRef{ID: column.ID, Name: column.Name}); column.Unlisted {
 			memory.Unlisted = append(memory.Unlisted, ref)

@@ -34,6 +34,7 @@ func (g *Guard) FindTables(catalog *source.Catalog) {
 			g.Withhold(table)
 		}
 	}
+	g.suspectRenamedTables(catalog, gone)
 	// A wildcard stands for the tables that come and go under it, or their records would pile up.
 	for _, record := range gone {
 		if slices.ContainsFunc(g.rules.Filter.Exclude, func(p match.Pattern) bool { return !p.Exact() && p.Table(record.Name) }) {

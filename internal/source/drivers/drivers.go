@@ -5,9 +5,11 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/mssql"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/cdc"
+	"github.com/lsnflow/lsnflow/internal/source/mysql"
 	"github.com/lsnflow/lsnflow/internal/source/polled"
 	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 )
@@ -22,6 +24,13 @@ type Options struct {
 
 // Connect opens a source whose method may be Unready. The caller closes its Database.
 func Connect(ctx context.Context, url string, options Options) (*source.Source, error) {
+	if mysql.IsURL(url) {
+		db, err := mysql.Connect(ctx, url)
+		if err != nil {
+			return nil, err
+		}
+		return db.Source(), nil
+	}
 	db, err := sqlserver.Connect(ctx, url, options.Impatient)
 	if err != nil {
 		return nil, err
@@ -41,8 +50,22 @@ func Open(ctx context.Context, url string, options Options) (*source.Source, err
 	return s, err
 }
 
+// CheckSetUp refuses a source in which package enable has nothing to set up or to undo.
+func CheckSetUp(url string) error {
+	if !mysql.IsURL(url) {
+		return nil
+	}
+	return fault.Settings("LSNFLOW_SOURCE_URL names MySQL, where lsnflow sets nothing up").
+		Fix("GRANT SELECT on the tables to its user, and give them `capture: column` or `capture: compare` in the table file (docs/mysql.md)")
+}
+
 // ParseStart reads LSNFLOW_START_FROM. It returns nil for the default, which is now.
 func ParseStart(text string) (*source.Point, error) { return cdc.ParseStart(text) }
 
-// Unencrypted reports whether a URL is a SQL Server's that turns encryption off across a network.
-func Unencrypted(url string) bool { return mssql.Unencrypted(url) }
+// Unencrypted reports whether a URL turns encryption off across a network, and gives the option that turns it on.
+func Unencrypted(url string) (option string, off bool) {
+	if mysql.IsURL(url) {
+		return "tls=true", mysql.Unencrypted(url)
+	}
+	return "encrypt=true", mssql.Unencrypted(url)
+}

@@ -1,0 +1,159 @@
+// Package mysql reads the catalog and the rows of a MySQL or MariaDB database, and polls its tables. Its sessions are read-only.
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	driver "github.com/go-sql-driver/mysql"
+
+	"github.com/lsnflow/lsnflow/internal/fault"
+	"github.com/lsnflow/lsnflow/internal/match"
+	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/schema"
+)
+
+// The servers' error numbers.
+const (
+	deniedOnDatabase           = 1044
+	loginFailed                = 1045
+	noSuchDatabase             = 1049
+	noSuchColumn               = 1054
+	hostNotAllowed             = 1130
+	deniedOnTable              = 1142
+	deniedOnColumn             = 1143
+	noSuchTable                = 1146
+	noSuchIndex                = 1176
+	lockTimeout                = 1205
+	deadlockVictim             = 1213
+	definitionChanged          = 1412
+	skippedForDDL              = 1684
+	loginFailedWithoutPassword = 1698
+	needsTLS                   = 3159
+)
+
+// Database implements source.Database.
+type Database struct {
+	db      *sql.DB
+	name    string
+	mariaDB bool
+	// textDates names the date columns that are published as text.
+	textDates match.List
+	stalls    stallLog
+}
+
+// Source returns the database with the ways to capture its changes, all of which poll.
+func (d *Database) Source() *source.Source {
+	return source.OnlyPolled(d, poller{d}, fault.New(fault.NotCaptured,
+		"lsnflow does not read MySQL's binlog, so each table of database %s that the settings choose needs a capture", d.name).
+		Fix("give the tables `capture: column` or `capture: compare` in the table file, and leave out any others with LSNFLOW_TABLES "+
+			"or LSNFLOW_EXCLUDE_TABLES (docs/mysql.md)"))
+}
+
+// Name implements source.Database.
+func (d *Database) Name() string { return d.name }
+
+// Close ends the connections.
+func (d *Database) Close() { _ = d.db.Close() }
+
+// Server gives the clock of the zone that the application's sessions begin in.
+func (d *Database) Server(ctx context.Context) (server source.Server, err error) {
+	var micros, offset int64
+	err = d.one(ctx, "read the server's clock", "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)),"+
+		" TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', @@GLOBAL.time_zone)),"+
+		" CAST(@@GLOBAL.read_only AS CHAR) NOT IN ('0', 'OFF')", nil, &micros, &offset, &server.ReadOnly)
+	server.UTCOffset = time.Duration(offset) * time.Second
+	server.Clock = time.UnixMicro(micros).UTC().Add(server.UTCOffset)
+	return server, err
+}
+
+// Lineage implements source.Database. The server does not tell of a restore.
+func (*Database) Lineage(context.Context) (string, error) { return "", nil }
+
+// each runs one SELECT and calls scan for each row. step says what for, in errors from the server.
+func (d *Database) each(ctx context.Context, step, statement string, args []any, scan func(*sql.Rows) error) error {
+	conn, err := d.db.Conn(ctx)
+	if err != nil {
+		return d.explain(step, err)
+	}
+	defer conn.Close()
+	return d.query(ctx, conn, step, statement, args, scan)
+}
+
+// query prepares even a statement without arguments, since only then does a FLOAT come with all of its digits.
+func (d *Database) query(ctx context.Context, conn *sql.Conn, step, statement string, args []any, scan func(*sql.Rows) error) error {
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	prepared, err := conn.PrepareContext(ctx, statement)
+	if err != nil {
+		return d.explain(step, err)
+	}
+	defer prepared.Close()
+	rows, err := prepared.QueryContext(ctx, args...)
+	if err != nil {
+		return d.explain(step, err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			abandon() // or Close would read all the rows that are left
+			return err
+		}
+	}
+	return d.explain(step, cmp.Or(rows.Err(), rows.Close()))
+}
+
+// one reads a statement's only row.
+func (d *Database) one(ctx context.Context, step, statement string, args []any, into ...any) error {
+	result := sql.ErrNoRows
+	err := d.each(ctx, step, statement, args, func(rows *sql.Rows) error {
+		result = rows.Scan(into...)
+		return nil
+	})
+	return cmp.Or(err, d.explain(step, result))
+}
+
+// explain adds the step to an error of the driver, and the remedy if it is a lack of rights.
+func (d *Database) explain(step string, err error) error {
+	_, refused := errors.AsType[*driver.MySQLError](err)
+	switch {
+	case err == nil:
+		return nil
+	case is(err, deniedOnDatabase, deniedOnTable, deniedOnColumn):
+		return fault.New(fault.SourceRights, "%s: %w", step, refusal{err}).
+			Fix("GRANT SELECT on the whole table to the source's user, or publish a view of the columns that it may read")
+	case refused:
+		err = refusal{err}
+	}
+	return fmt.Errorf("%s: %w", step, d.stalls.behind(err))
+}
+
+// refusal is an error that the server gave, in the terms of package source.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() []error {
+	switch {
+	case is(r.error, lockTimeout, deadlockVictim, skippedForDDL):
+		return []error{r.error, source.ErrRefused, source.ErrBlocked}
+	case is(r.error, noSuchTable, noSuchColumn, noSuchIndex, definitionChanged):
+		return []error{r.error, source.ErrRefused, source.ErrCatalogChanged}
+	}
+	return []error{r.error, source.ErrRefused}
+}
+
+// is reports whether the server answered with one of the error numbers.
+func is(err error, numbers ...uint16) bool {
+	answer, answered := errors.AsType[*driver.MySQLError](err)
+	return answered && slices.Contains(numbers, answer.Number)
+}
+
+// quote returns name as an identifier, whatever it holds.
+func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+func quoteTable(name schema.TableName) string { return quote(name.Schema) + "." + quote(name.Name) }

@@ -43,6 +43,11 @@ func (a *app) plan(ctx context.Context, asJSON bool) error {
 	if a.settings.TableFile != "" && errors.Is(s.ExclusionsErr, fault.ErrSettings) {
 		return s.ExclusionsErr
 	}
+	for _, t := range s.Tables {
+		if t.Origin.Polled() && errors.Is(t.Problem, fault.ErrSettings) {
+			return t.Problem
+		}
+	}
 	p, err := plan.New(ctx, s)
 	if err != nil {
 		return err

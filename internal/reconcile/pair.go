@@ -145,6 +145,10 @@ func (p *Plan) adoptNewTables() {
 		if origin.Feed == nil && !uncaptured[origin] {
 			continue
 		}
+		// A table that has given its name to another was polled only under that name.
+		if origin.Polled() && !known[origin.ID] && !p.in.Rules.Capture(origin.Name).Polls() {
+			continue
+		}
 		taken := p.in.Rules.Filter.Takes(origin.Name)
 		captured = captured || taken
 		if p.in.Guard.Withholds(origin) {

@@ -1,6 +1,8 @@
 package source
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -31,7 +33,7 @@ func (c *Catalog) ByID() map[int64]*Origin {
 
 // Origin is a user table as the source has it.
 type Origin struct {
-	// ID survives a rename, unless HasIDsOfNames.
+	// ID survives a rename, unless HasIDOfName.
 	ID     int64
 	Engine schema.Engine
 	Name   schema.TableName
@@ -57,9 +59,17 @@ type Origin struct {
 // Polled reports whether the table is captured without the log. o may be nil.
 func (o *Origin) Polled() bool { return o != nil && o.Capture.Polls() }
 
-// HasIDsOfNames reports whether the ids of the table and its columns stand for their names, so that a rename looks like
-// a drop and a creation.
-func (o *Origin) HasIDsOfNames() bool { return o.Engine == schema.MySQL }
+// HasIDOfName reports whether the table's id stands for its name, so that a rename looks like a drop and a creation.
+func (o *Origin) HasIDOfName() bool { return o.Engine == schema.MySQL }
+
+// HasColumnIDsOfNames is the same for the columns. A view's columns have only their places, which ALTER VIEW moves.
+func (o *Origin) HasColumnIDsOfNames() bool { return o.HasIDOfName() || o.View }
+
+// IDOfName returns an id for what has none. It is above zero, and exact as a number in JSON.
+func IDOfName(name string) int64 {
+	digest := sha256.Sum256([]byte(name))
+	return int64(binary.BigEndian.Uint64(digest[:])>>12) + 1
+}
 
 // Started reports whether capture of the table has begun.
 func (o *Origin) Started() bool { return o.Polled() || o.Feed != nil && !o.Feed.Start().IsZero() }

@@ -93,7 +93,11 @@ func (s Selection) Choose(database string, origin *Origin, recording Recording, 
 			}
 		case col.Computed:
 			t.Missing = append(t.Missing, col.Name)
-			t.warn(col, "is computed, and CDC does not record it, so it is left out",
+			cause := "is computed, and CDC does not record it, so it is left out"
+			if origin.Polled() {
+				cause = "is computed, so it is left out"
+			}
+			t.warn(col, cause,
 				"compute it at the destination, and list it in LSNFLOW_EXCLUDE_COLUMNS")
 		case !recording.Records(col):
 			t.Missing = append(t.Missing, col.Name)

@@ -51,8 +51,8 @@ func TestAComparisonAfterARestartPublishesNoUnchangedValueOfAnyType(t *testing.T
 			p.exec("UPDATE dbo.T SET mail = 'secret' WHERE id = 1")
 			p.publish()
 			p.expectChanges("u (id=1)")
-			if last := fmt.Sprint(p.events("T")); !strings.Contains(last, hashOf(hashKey, "secret")+"|2") {
-				t.Errorf("no event ends in the hash and the computed column: %v", last)
+			if last := fmt.Sprint(p.events("T")); !strings.Contains(last, hashOf(hashKey, "secret")) {
+				t.Errorf("no event has the hash: %v", last)
 			}
 		})
 	}
@@ -240,6 +240,7 @@ func TestMistakesInACaptureAreRefusedBeforeAnythingIsPublished(t *testing.T) {
 	} {
 		p.with(p.tableFile("{match: " + entry + "}")).producerRefuses(words...)
 	}
+	p.with(p.tableFile("{match: T, capture: column, column: modified}")).run(2, "plan").expectMessage("does not have")
 	p.with(p.tableFile("{match: T, capture: trigger}")).producerStops("no trigger", "lsnflow enable")
 	p.producerStops("does not have CDC", "capture: tracking", "compare")
 	if state := p.producerState(); state.Cut != 0 {

@@ -73,6 +73,19 @@ func (g *Guard) withheldBefore(t Table) []control.WithheldColumn {
 	if t.Published != nil && (t.Stored == nil || t.Stored.Columns == nil) {
 		withheld = append(withheld, unpublishedColumns(t)...)
 	}
+	return append(withheld, uncapturedColumns(t)...)
+}
+
+// uncapturedColumns serves a table that moves from CDC to polls, which could read what its capture instance left out on purpose.
+func uncapturedColumns(t Table) (withheld []control.WithheldColumn) {
+	if t.Stored == nil || t.Stored.Polling != nil || !t.Origin.Polled() {
+		return nil
+	}
+	for _, column := range t.Origin.Columns {
+		if !column.Computed && slices.Contains(t.Stored.MissingColumns(), column.Name) {
+			withheld = append(withheld, control.WithheldColumn{ID: column.ID, Name: column.Name})
+		}
+	}
 	return withheld
 }
 

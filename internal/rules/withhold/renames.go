@@ -13,7 +13,7 @@ import (
 
 // suspectRenamedTables acts once for each table that is gone. Its record then waits for its name under a negative id.
 func (g *Guard) suspectRenamedTables(catalog *source.Catalog, gone map[schema.TableName]*control.Withheld) {
-	if !slices.ContainsFunc(catalog.Tables, (*source.Origin).HasIDsOfNames) {
+	if !slices.ContainsFunc(catalog.Tables, (*source.Origin).HasIDOfName) {
 		return
 	}
 	for name, record := range gone {
@@ -37,7 +37,7 @@ func (g *Guard) suspectRenamedTables(catalog *source.Catalog, gone map[schema.Ta
 // only until the table is next published without it.
 func (g *Guard) suspectedColumns(t Table) (suspects []source.ColumnRef) {
 	record := g.withheld[t.Origin.ID]
-	if record == nil || !t.Origin.HasIDsOfNames() {
+	if record == nil || !t.Origin.HasColumnIDsOfNames() {
 		return nil
 	}
 	var hidden []int64

@@ -43,15 +43,22 @@ func (g *Guard) FindTables(catalog *source.Catalog) {
 	}
 }
 
-// inherit passes a dropped table's record to the new table of its name. Its column ids mean nothing there.
+// inherit passes a dropped table's record to the new table of its name. Its column ids mean nothing there, unless
+// they stand for names.
 func (g *Guard) inherit(table *source.Origin, dropped *control.Withheld) {
 	record := g.recordOf(table)
 	record.Whole = record.Whole || dropped.Whole
+	rule := dropped.Rule
 	for _, column := range dropped.Columns {
-		column.ID = 0
+		if !table.HasColumnIDsOfNames() {
+			column.ID = 0
+		}
 		record.Columns = append(record.Columns, column)
 	}
-	g.Hold(table, dropped.Rule.ByName())
+	if !table.HasColumnIDsOfNames() {
+		rule = rule.ByName()
+	}
+	g.Hold(table, rule)
 	*dropped = control.Withheld{SourceID: dropped.SourceID}
 }
 

@@ -93,9 +93,9 @@ func (p *Poller) Describe(ctx context.Context, catalog *source.Catalog, choose f
 }
 
 func (p *Poller) complete(origin *source.Origin) {
-	// Polls read the table itself, which has its computed values and its true text. Only CDC lacks them.
+	// Polls read the table itself, which has its true text. Computed columns stay out, as they may show a withheld one.
 	for i := range origin.Columns {
-		origin.Columns[i].Computed = false
+		origin.Columns[i].Computed = origin.Columns[i].Computed && !origin.View
 		origin.Columns[i].ForeignCodePage = false
 	}
 	feed, m := FeedOf(origin), p.method(origin)

@@ -148,6 +148,7 @@ func (r *CatalogReader) ReadColumns(ctx context.Context) error {
 			}
 			c.Column = asPublished(c.Column)
 			if table := r.tables[objectID]; table != nil {
+				c.ID = columnID(table, c.Ref())
 				table.Columns = append(table.Columns, c)
 			}
 			return err
@@ -210,10 +211,19 @@ func (d *Database) EachColumn(ctx context.Context, catalog *source.Catalog, visi
 			)
 			err := rows.Scan(&tableID, &column.ID, &column.Name)
 			if table := tables[tableID]; table != nil && err == nil {
+				column.ID = columnID(table, column)
 				visit(table, column)
 			}
 			return err
 		})
+}
+
+// columnID takes a column as sys.columns has it.
+func columnID(table *source.Origin, column source.ColumnRef) int64 {
+	if table.View {
+		return source.IDOfName(column.Name)
+	}
+	return column.ID
 }
 
 // codePageOf returns the expression for a collation's code page.

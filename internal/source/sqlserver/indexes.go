@@ -29,7 +29,8 @@ func (r *CatalogReader) ReadIndexes(ctx context.Context) error {
 			)
 			err := rows.Scan(&tableID, &indexID, &unique, &primary, (*IntCell)(&spaceID), &col.ID, &col.Descending, &partitionOrdinal)
 			col.Partitions = partitionOrdinal > 0
-			if table := r.tables[tableID]; table != nil {
+			// An indexed view is read like any other.
+			if table := r.tables[tableID]; table != nil && !table.View {
 				if tableID != lastTable || indexID != lastIndex {
 					table.Indexes = append(table.Indexes, source.Index{Unique: unique, Primary: primary, Function: functions[spaceID]})
 				}

@@ -22,15 +22,30 @@ const (
 	shortLockTimeout = "SET LOCK_TIMEOUT 2000; "
 )
 
-// ConfirmTable checks, after reading by name, that the name still is that table's, and that the login sees as much of
-// it as before. Neither change leaves another trace.
+// ConfirmTable checks, after reading by name, that the table and its columns still have their names, and that the login
+// sees as much of it as before. Neither change leaves another trace.
 func (d *Database) ConfirmTable(ctx context.Context, t *source.Table) error {
-	var id int64
-	if err := d.One(ctx, "look up "+t.Origin.Name.String(), "SELECT OBJECT_ID(@p1)", []any{QuoteTable(t.Origin.Name)}, (*IntCell)(&id)); err != nil {
+	origin, ids := t.Origin, make(map[string]int64, len(t.Origin.Columns))
+	for _, column := range origin.Columns {
+		ids[column.Name] = column.ID
+	}
+	same, found := true, false
+	err := d.Each(ctx, "look up "+origin.Name.String(), "SELECT object_id, column_id, name FROM sys.columns WHERE object_id = OBJECT_ID(@p1)",
+		[]any{QuoteTable(origin.Name)}, func(rows *sql.Rows) error {
+			var (
+				tableID int64
+				column  source.ColumnRef
+			)
+			err := rows.Scan(&tableID, &column.ID, &column.Name)
+			was, known := ids[column.Name]
+			found, same = true, same && tableID == origin.ID && (!known || was == columnID(origin, column))
+			return err
+		})
+	if err != nil {
 		return err
 	}
-	if id != t.Origin.ID {
-		return fmt.Errorf("%s was renamed or dropped: %w", t.Origin.Name, source.ErrCatalogChanged)
+	if !found || !same {
+		return fmt.Errorf("%s or one of its columns was renamed or dropped: %w", origin.Name, source.ErrCatalogChanged)
 	}
 	return d.confirmVisibility(ctx, t)
 }

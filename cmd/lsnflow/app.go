@@ -48,6 +48,7 @@ func (a *app) execute(ctx context.Context, args []string) error {
 		Use:   "lsnflow",
 		Short: "SQL Server change data capture to Kafka, and on to tables",
 		Long: `lsnflow publishes SQL Server's change data capture to Kafka, and applies it to destination tables.
+It can also poll tables without CDC, and those of MySQL and MariaDB.
 To see it work, with nothing installed, run: lsnflow demo
 
 Settings are LSNFLOW_ variables, from the environment or --env-file; docs/settings.md lists them.

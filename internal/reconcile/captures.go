@@ -97,6 +97,19 @@ func (c *captures) NeedsLog(catalog *source.Catalog) bool {
 	return false
 }
 
+func (c *captures) Missing(catalog *source.Catalog) (names []schema.TableName) {
+	found := map[*control.Table]bool{}
+	for _, origin := range catalog.Tables {
+		found[c.recordOf(origin)] = true
+	}
+	for name, record := range c.byName {
+		if record.Polling != nil && !found[record] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // changesMethod reports whether a table's cursor is of another method than the one that it now has.
 func (t *Table) changesMethod() bool {
 	return t.Stored != nil && t.Origin != nil && t.Stored.Method() != t.method()

@@ -20,7 +20,7 @@ func (p *Plan) chooseColumns(t *Table, standing source.Standing) error {
 		Origin: t.Origin, Stored: t.Stored, Published: cmp.Or(t.Published, p.in.BeforeLoss[t.Origin]), Lift: p.in.Resyncs.lift(t.Names()...),
 	}
 	chosen, err := p.in.Guard.Selection(guarded).Choose(p.in.Catalog.Database, t.Origin, standing.Recording, t.Published)
-	if problem, ok := errors.AsType[*fault.Problem](err); ok && problem.Doubt == source.LostKey && t.Record.NamedKey {
+	if problem, ok := errors.AsType[*fault.Problem](err); ok && problem.Doubt == source.LostKey && (t.Record.NamedKey || t.Origin.View) {
 		// A named key that the settings no longer name was checked for as long as it was used.
 		problem.Doubt = ""
 	}

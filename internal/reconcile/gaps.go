@@ -42,6 +42,7 @@ func (p *Plan) Decide(standings []source.Standing) {
 		}
 		if t.changesMethod() {
 			t.reload("capture changed")
+			p.adviseOfUnaskedMove(t)
 		}
 		if t.Origin.Polled() {
 			p.decidePolled(t, standing)

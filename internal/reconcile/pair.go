@@ -106,13 +106,21 @@ func (p *Plan) follow(t *Table, sourceKnown bool) bool {
 		return true
 	case !sourceKnown:
 		return true
+	case slices.Contains(p.in.Catalog.Denied, name):
+		t.Problem = fault.New(fault.SourceRights, "the source login cannot see table %s", name).
+			Fix("grant it SELECT, or list the table in LSNFLOW_EXCLUDE_TABLES")
+		return true
 	case slices.ContainsFunc(p.in.Catalog.Hidden, t.Record.Recording.Is):
 		t.Problem = fault.New(fault.SourceRights, "the source login cannot see table %s", name).
 			Fix("grant it SELECT (`lsnflow enable --print %s` writes the T-SQL), or if the table was dropped, disable capture instance %s "+
 				"or list the table in LSNFLOW_EXCLUDE_TABLES", name, t.Record.Recording.Name)
 		return true
 	}
-	p.advise(fault.New(fault.Advice, "a table was dropped at the source, with any changes after LSN %s: %s", p.At.LSN, name).
+	published := "LSN " + p.At.LSN.String()
+	if t.Record.Polling != nil {
+		published = "its last poll"
+	}
+	p.advise(fault.New(fault.Advice, "a table was dropped at the source, with any changes after %s: %s", published, name).
 		Fix("its topic and destination tables stay"))
 	retire(t.Record)
 	return false

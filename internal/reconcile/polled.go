@@ -19,7 +19,7 @@ func (p *Plan) decidePolled(t *Table, standing source.Standing) {
 	capture := t.Origin.Capture
 	if !p.in.Rules.Capture(t.Names()...).Polls() {
 		p.advise(fault.New(fault.Advice, "table %s keeps `capture: %s`, although no entry of the table file gives it that", t.Record.Name, capture.Method).
-			Fix("put the entry back, or run `lsnflow enable %s` to move it to CDC", t.Origin.Name))
+			Fix("put the entry back, or move the table to another method (docs/capture.md)"))
 	}
 	p.reportGap(t, cmp.Or(p.in.Broken, standing.Gap, t.storedPollGap()), standing.Doubt)
 	if standing.Reload != "" {
@@ -42,13 +42,22 @@ func (p *Plan) decidePolled(t *Table, standing source.Standing) {
 	}
 }
 
+// adviseOfUnaskedMove tells of a move to CDC that a lost table file may have caused.
+func (p *Plan) adviseOfUnaskedMove(t *Table) {
+	if t.WasPublished() && p.in.Rules.Capture(t.Names()...).Method == "" {
+		p.advise(fault.New(fault.Advice, "table %s moves from `capture: %s` to CDC, as no entry of the table file gives it a capture",
+			t.Record.Name, t.Stored.Method()).Fix("if that is not meant, put the entry back"))
+	}
+}
+
 // checkPolledColumn refuses a table that lacks the column which it is to be polled by.
 func (p *Plan) checkPolledColumn(t *Table) error {
 	name := t.Origin.Capture.Column
 	if name == "" || slices.ContainsFunc(t.Origin.Columns, func(c source.Column) bool { return strings.EqualFold(c.Name, name) }) {
 		return nil
 	}
-	return fault.Settings("%s polls %s by the column %s, which it does not have", p.in.Rules.PlaceOf("column", t.Names()...), t.Origin.Name, name).
+	return fault.Settings("%s polls %s by the column %s, which it does not have",
+		cmp.Or(p.in.Rules.PlaceOf("column", t.Names()...), "the pipeline"), t.Origin.Name, name).
 		Fix("correct the name, or give the table another capture")
 }
 

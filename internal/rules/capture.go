@@ -107,14 +107,14 @@ func (s *Set) Capture(names ...schema.TableName) (capture Capture) {
 	return capture
 }
 
-// PlaceOf returns where the table file sets an option for the table that has these names, or "the table file".
+// PlaceOf returns where the table file sets an option for the table that has these names, if it does.
 func (s *Set) PlaceOf(option string, names ...schema.TableName) string {
 	for _, o := range s.optionsOf(names) {
 		if o.name == option {
 			return o.place
 		}
 	}
-	return "the table file"
+	return ""
 }
 
 // NamesView reports whether the table file means a view that its patterns match: it names it in full, or gives it a key.

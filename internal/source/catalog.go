@@ -18,6 +18,8 @@ type Catalog struct {
 	Tables []*Origin
 	// Hidden holds the recordings whose tables the login cannot see.
 	Hidden []Pin
+	// Denied names the polled tables of the pipeline that the login can no longer see.
+	Denied []schema.TableName
 	// Version was read before the rest. While a later reading gives the same, no captured table has been altered.
 	Version uint64
 }

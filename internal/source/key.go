@@ -58,7 +58,7 @@ func (s Selection) key(t *Table, published *schema.Table) ([]int64, error) {
 		return nil, nil
 	}
 	if len(candidates) == 0 && published != nil {
-		return nil, fault.New(fault.Key, "no unique index or entry of LSNFLOW_KEY_COLUMNS identifies the rows of %s any longer", t.Name).
+		return nil, fault.New(fault.Key, "no unique index, entry of LSNFLOW_KEY_COLUMNS or key in the table file identifies the rows of %s any longer", t.Name).
 			Fix("create or rebuild its index, or name the columns there, and run `lsnflow resync %s` if keys may have repeated meanwhile", t.Name).
 			Doubting(t.Name, LostKey)
 	}

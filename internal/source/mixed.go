@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/rules"
+	"github.com/lsnflow/lsnflow/schema"
 )
 
 // Choice says how each table of a pipeline is captured. It needs no more of a table than Database.Catalog gives.
@@ -15,6 +16,8 @@ type Choice interface {
 	Capture(*Origin) rules.Capture
 	// NeedsLog reports whether any table is to be read from the log.
 	NeedsLog(*Catalog) bool
+	// Missing names the published tables that are polled, and that a described catalog lacks.
+	Missing(*Catalog) []schema.TableName
 }
 
 // Choosing returns the source as one pipeline reads it. Its Method describes, checks, assesses and audits polled tables
@@ -50,7 +53,19 @@ func (m *mixed) Catalog(ctx context.Context) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	return catalog, m.source.Poller.Describe(ctx, catalog, m.choice.Capture)
+	if err := m.source.Poller.Describe(ctx, catalog, m.choice.Capture); err != nil {
+		return catalog, err
+	}
+	for _, name := range m.choice.Missing(catalog) {
+		denied, err := m.source.Database.Denies(ctx, name)
+		if err != nil {
+			return catalog, err
+		}
+		if denied {
+			catalog.Denied = append(catalog.Denied, name)
+		}
+	}
+	return catalog, nil
 }
 
 func (m *mixed) Check(ctx context.Context, t *Table, acceptRowSecurity bool) error {

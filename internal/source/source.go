@@ -47,6 +47,8 @@ type Database interface {
 	Lineage(ctx context.Context) (string, error)
 	// Catalog lists the tables by id and name. Method.Catalog also describes them.
 	Catalog(ctx context.Context) (*Catalog, error)
+	// Denies reports whether a table that no catalog lists is there, and only kept from the login.
+	Denies(ctx context.Context, table schema.TableName) (bool, error)
 	// EachColumn visits the ids and names of the columns of all the catalog's tables, captured or not.
 	EachColumn(ctx context.Context, catalog *Catalog, visit func(*Origin, ColumnRef)) error
 

@@ -312,3 +312,33 @@ func TestAPolledTableFollowsANewColumnAndANewTableOfItsName(t *testing.T) {
 		p.expect("T", "2|2|2")
 	})
 }
+
+func TestAPolledTableThatTheLoginCanNoLongerSeeIsNotTakenForDropped(t *testing.T) {
+	t.Parallel()
+	admin, _ := newPolledOnStandIn(t, byComparison)
+	p, login := admin.withLeastGrants()
+	p.sync()
+	admin.exec("REVOKE SELECT ON dbo.T FROM "+login, "DELETE dbo.T WHERE id = 1")
+	p.producerStops("cannot see table dbo.T", "SELECT")
+	p.run(3, "status").expectMessage("cannot see table dbo.T")
+	admin.exec("GRANT SELECT ON dbo.T TO " + login)
+	p.sync()
+	p.expectChanges("d (id=1)")
+
+	admin.exec("DROP TABLE dbo.T")
+	p.expectOneWarning("dropped at the source", "its last poll")
+}
+
+func TestAViewThatNoLongerFitsItsTableStopsTheProducer(t *testing.T) {
+	t.Parallel()
+	p := newPipelineFrom(t, testenv.StandIn(t).URL(), testenv.SQLite(t))
+	p.exec("CREATE TABLE dbo.Base ("+idAndValue+")", "INSERT dbo.Base VALUES (1, 1)", "CREATE VIEW dbo.T AS SELECT id, v FROM dbo.Base")
+	p.pollBy(byComparison, "key: id")
+	p.sync()
+	p.exec("ALTER TABLE dbo.Base DROP COLUMN v")
+	p.producerStops("view dbo.T no longer fits", "alter the view")
+	p.run(3, "doctor")
+	p.exec("ALTER VIEW dbo.T AS SELECT id FROM dbo.Base", "INSERT dbo.Base VALUES (2)")
+	p.sync()
+	p.expect("T", "1|1", "2|NULL")
+}

@@ -2,9 +2,7 @@ package mysql
 
 import (
 	"context"
-	"crypto/sha256"
 	"database/sql"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,15 +13,12 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// idOf stands in for an id. InnoDB's own needs the PROCESS right, differs on each replica, and changes when ALTER TABLE
-// copies a table. It is above zero, and exact as a number in JSON.
-func idOf(name string) int64 {
-	digest := sha256.Sum256([]byte(name))
-	return int64(binary.BigEndian.Uint64(digest[:])>>12) + 1
-}
+// tableID stands in for an id. InnoDB's own needs the PROCESS right, differs on each replica, and changes when ALTER TABLE
+// copies a table.
+func tableID(name string) int64 { return source.IDOfName(name) }
 
 // columnID ignores letter case, as the server does.
-func columnID(name string) int64 { return idOf(strings.ToLower(name)) }
+func columnID(name string) int64 { return source.IDOfName(strings.ToLower(name)) }
 
 // Catalog implements source.Database. The binlog is for all tables, so each counts as Tracked.
 func (d *Database) Catalog(ctx context.Context) (*source.Catalog, error) {
@@ -40,7 +35,7 @@ func (d *Database) list(ctx context.Context, types string, model source.Origin) 
 			origin.Engine = schema.MySQL
 			origin.Name.Schema = d.name
 			err := rows.Scan(&origin.Name.Name)
-			origin.ID = idOf(origin.Name.Name)
+			origin.ID = tableID(origin.Name.Name)
 			found = append(found, &origin)
 			return err
 		})

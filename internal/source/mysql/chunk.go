@@ -60,7 +60,7 @@ func orderName(t *source.Table, order []term) string {
 			fmt.Fprintln(&text, declared.columnType)
 		}
 	}
-	return fmt.Sprintf("%x", idOf(text.String()))
+	return fmt.Sprintf("%x", source.IDOfName(text.String()))
 }
 
 // Chunk implements source.Database. InnoDB's reads take no row locks.

@@ -12,6 +12,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/stall"
+	"github.com/lsnflow/lsnflow/schema"
 )
 
 func TestAURLIsEncryptedAndCheckedOffLoopback(t *testing.T) {
@@ -64,6 +65,22 @@ func (s *server) newUser() *url.URL {
 	must(s.t, err)
 	address.User = url.UserPassword(s.Name, "p@ss/word")
 	return address
+}
+
+func TestATableWithoutAGrantIsToldFromOneThatIsGone(t *testing.T) {
+	onEachServer(t, func(t *testing.T, s *server) {
+		s.exec("CREATE TABLE hidden (id int)", "CREATE TABLE gone (id int)")
+		address := s.newUser()
+		s.exec("GRANT SELECT ON gone TO "+s.Name, "DROP TABLE gone")
+		db, err := Connect(t.Context(), address.String())
+		must(t, err)
+		defer db.Close()
+		for table, want := range map[string]bool{"hidden": true, "gone": false} {
+			if denied, err := db.Denies(t.Context(), schema.TableName{Schema: s.Name, Name: table}); denied != want || err != nil {
+				t.Errorf("%s: got %t, %v", table, denied, err)
+			}
+		}
+	})
 }
 
 func TestSelectOnTheWholeTableIsAllThatIsNeeded(t *testing.T) {

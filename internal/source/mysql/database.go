@@ -76,6 +76,15 @@ func (d *Database) Server(ctx context.Context) (server source.Server, err error)
 // Lineage implements source.Database. The server does not tell of a restore.
 func (*Database) Lineage(context.Context) (string, error) { return "", nil }
 
+// Denies implements source.Database.
+func (d *Database) Denies(ctx context.Context, table schema.TableName) (bool, error) {
+	err := d.each(ctx, "look up "+table.String(), "SELECT 1 FROM "+quoteTable(table)+" LIMIT 0", nil, func(*sql.Rows) error { return nil })
+	if denied := is(err, deniedOnTable); denied || is(err, noSuchTable) {
+		return denied, nil
+	}
+	return false, err
+}
+
 // each runs one SELECT and calls scan for each row. step says what for, in errors from the server.
 func (d *Database) each(ctx context.Context, step, statement string, args []any, scan func(*sql.Rows) error) error {
 	conn, err := d.db.Conn(ctx)

@@ -64,7 +64,7 @@ func (s *server) describe(capture rules.Capture, key ...int) (*source.Table, err
 	if err != nil {
 		return nil, err
 	}
-	origin := catalog.ByID()[idOf("t")]
+	origin := catalog.ByID()[source.IDOfName("t")]
 	if key == nil {
 		return source.NewSelection(new(rules.Set)).Choose(s.Name, origin, origin.Feed.Newest(), nil)
 	}

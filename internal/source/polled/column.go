@@ -52,7 +52,7 @@ func (c column) begin(ctx context.Context) (source.Watermark, error) { return c.
 
 func (c column) judge(ctx context.Context, standing *source.Standing) error {
 	if was, is := standing.Cursor.Recording, c.pin(); was.ID != is.ID || was.Name != is.Name {
-		standing.Reload = "polled by another column"
+		standing.Reload = "the table or its polled column was replaced"
 		return nil
 	}
 	rewound, err := c.marks().rewound(ctx, standing.Cursor.Polling.Watermark)

@@ -95,6 +95,9 @@ func (p *Poller) Check(ctx context.Context, t *source.Table, acceptRowSecurity b
 	problems := []error{
 		p.db.CheckName(ctx, t), sqlserver.CheckKeyTypes(t), t.CheckSize(t.Origin.Rows), p.checkMasks(ctx, t), m.check(ctx, t),
 	}
+	if t.Origin.View {
+		problems = append(problems, p.db.CheckView(ctx, t))
+	}
 	if !acceptRowSecurity {
 		problems = append(problems, sqlserver.CheckPolicy(t))
 	}

@@ -13,15 +13,40 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
+// probe reads no row. The catalog does not show a table on which the login has no grant, but a read of it is refused in
+// other words than one of a table that is not there.
+func (d *Database) probe(ctx context.Context, table schema.TableName) error {
+	return d.Each(ctx, "look up "+table.String(), "SELECT 1 FROM "+QuoteTable(table)+" WHERE 1 = 0", nil, func(*sql.Rows) error { return nil })
+}
+
+// Denies implements source.Database.
+func (d *Database) Denies(ctx context.Context, table schema.TableName) (bool, error) {
+	err := d.probe(ctx, table)
+	if denied := mssql.Is(err, deniedOnObject, deniedOnColumn); denied || IsMissing(err) {
+		return denied, nil
+	}
+	return false, err
+}
+
+// CheckView refuses a view that names a table or a column which is gone.
+func (d *Database) CheckView(ctx context.Context, t *source.Table) error {
+	const noSuchColumn, bindingFailed, tooManyNames = 207, 4413, 4502
+	err := d.CheckRights(ctx, t)
+	if !IsMissing(err) && !mssql.Is(err, noSuchColumn, bindingFailed, tooManyNames) {
+		return err
+	}
+	return fault.New(fault.NotCaptured, "view %s no longer fits its tables: %w", t.Origin.Name, err).
+		Fix("alter the view, or list it in LSNFLOW_EXCLUDE_TABLES")
+}
+
 // CheckName refuses to follow a renamed table once another has its published name, which is then the one that the
 // application writes to. A view or a synonym that stands in for the old name is no such table.
 func (d *Database) CheckName(ctx context.Context, t *source.Table) error {
 	if t.Origin.Name == t.Name {
 		return nil
 	}
-	// The catalog would not show a table on which the login has no grant, but a read is refused in other words.
 	name := QuoteTable(t.Name)
-	err := d.Each(ctx, "look up "+t.Name.String(), "SELECT 1 FROM "+name+" WHERE 1 = 0", nil, func(*sql.Rows) error { return nil })
+	err := d.probe(ctx, t.Name)
 	remedy := "to publish that one in its place, run `lsnflow enable %[1]s` and then `lsnflow resync %[1]s`; or give it another name"
 	switch {
 	case IsMissing(err):

@@ -42,7 +42,7 @@ func (d *Database) CheckKeys(ctx context.Context, t *source.Table, keys []schema
 	return nil
 }
 
-const repeatRemedy = "name columns that identify a row in LSNFLOW_KEY_COLUMNS, or remove the repeats"
+const repeatRemedy = "name columns that identify a row in LSNFLOW_KEY_COLUMNS or the table file's key, or remove the repeats"
 
 func repeatedKey(table *schema.Table, key schema.Row) *fault.Problem {
 	return fault.New(fault.Key, "more than one row of %s has the key %s, so they would overwrite each other", table.Name, table.DescribeKey(key))

@@ -200,7 +200,7 @@ func (w *worker) warn(plan *reconcile.Plan) {
 	}
 	for _, table := range plan.Withheld {
 		if !table.Listed && w.rules.Filter.Takes(table.Name) {
-			w.warnOnce(withhold.StaysWithheld(table.Name))
+			w.warnOnce(withhold.StaysWithheld(table.Name, table.Suspected))
 		}
 	}
 	for _, t := range plan.Tables {

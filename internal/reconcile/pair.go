@@ -160,7 +160,7 @@ func (p *Plan) adoptNewTables() {
 		taken := p.in.Rules.Filter.Takes(origin.Name)
 		captured = captured || taken
 		if p.in.Guard.Withholds(origin) {
-			p.Withheld = append(p.Withheld, Withheld{Name: origin.Name, Listed: p.in.Guard.Excludes(origin)})
+			p.Withheld = append(p.Withheld, Withheld{Name: origin.Name, Listed: p.in.Guard.Excludes(origin), Suspected: origin.HasIDOfName()})
 		} else if taken && !known[origin.ID] && (origin.Started() || origin.Feed == nil || p.in.Preview) {
 			p.adopt(origin, byName[origin.Name])
 		} else if !taken && origin.Polled() && byName[origin.Name] == nil {

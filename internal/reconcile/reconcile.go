@@ -62,8 +62,8 @@ type Plan struct {
 // Withheld is a captured table that an exclusion keeps back.
 type Withheld struct {
 	Name schema.TableName
-	// Listed is false if only an earlier run's settings exclude it.
-	Listed bool
+	// Listed is false if only an earlier run's settings exclude it. Suspected is true if it may only have been taken for another.
+	Listed, Suspected bool
 }
 
 // Table is what is decided for one table.

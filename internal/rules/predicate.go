@@ -25,7 +25,7 @@ type Predicate struct {
 
 // NewPredicate reads a test's values as a column's type. Its error repeats none of them.
 func NewPredicate(test Test, column schema.Column) (*Predicate, error) {
-	p := &Predicate{kind: column.Type.Kind(), ignoresCase: ignoresCase(column), negated: test.Not, admitsNull: test.Null && !test.Not}
+	p := &Predicate{kind: column.Type.Kind(), ignoresCase: IgnoresCase(column), negated: test.Not, admitsNull: test.Null && !test.Not}
 	var err error
 	read := func(text string) schema.Value {
 		value, ok := parseValue(text, column.Type)
@@ -56,7 +56,8 @@ func NewPredicate(test Test, column schema.Column) (*Predicate, error) {
 	return p, err
 }
 
-func ignoresCase(column schema.Column) bool {
+// IgnoresCase reports whether a column's collation takes a and A as equal.
+func IgnoresCase(column schema.Column) bool {
 	return slices.Contains(strings.Split(strings.ToUpper(column.Collation), "_"), "CI")
 }
 

@@ -87,7 +87,10 @@ func (s Selection) Choose(database string, origin *Origin, recording Recording, 
 				Fix("run `lsnflow resync %s --reveal %s`, or list the table in LSNFLOW_EXCLUDE_TABLES", t.Name, col.Name)
 		case listed || remembered:
 			t.Withheld = append(t.Withheld, col.Ref())
-			if remembered {
+			if remembered && origin.HasColumnIDsOfNames() {
+				t.warn(col, "stays withheld, as it was left out before, or may be a withheld or redacted column under a new name",
+					"list it in LSNFLOW_EXCLUDE_COLUMNS, or publish it with `lsnflow resync %s --reveal %s`", t.Name, col.Name)
+			} else if remembered {
 				t.warn(col, "stays withheld, although the settings no longer leave it out",
 					"put the setting back, or publish it with `lsnflow resync %s --reveal %s`", t.Name, col.Name)
 			}

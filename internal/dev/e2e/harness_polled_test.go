@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/lsnflow/lsnflow/internal/dev/testenv"
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/sandbox"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -79,6 +80,13 @@ func (p *pipeline) createPolled(method polling, columns string) {
 func (p *pipeline) pollBy(method polling, options ...string) {
 	p.t.Helper()
 	p.set(p.tableFile("{" + strings.Join(slices.Concat([]string{"match: dbo.T", method.options}, options), ", ") + "}"))
+}
+
+func (p *pipeline) polls(table string) bool {
+	p.t.Helper()
+	set, err := rules.Compile(rules.Settings{File: p.settings().TableFile})
+	p.must(err)
+	return set.Capture(schema.TableName{Schema: "dbo", Name: table}).Polls()
 }
 
 // syncComparing is a sync in which the table's comparison is due.

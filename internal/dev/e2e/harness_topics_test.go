@@ -71,7 +71,8 @@ func (p *pipeline) records(table string) []*kgo.Record {
 	defer cancel()
 	var database string
 	p.must(p.source.QueryRowContext(ctx, "SELECT DB_NAME()").Scan(&database))
-	if p.fromBabelfish() {
+	// A polled table has the name that it was created with.
+	if p.fromBabelfish() && !p.polls(table) {
 		table = strings.ToLower(table)
 	}
 	settings := p.settings()

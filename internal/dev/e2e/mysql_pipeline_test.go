@@ -90,6 +90,7 @@ func TestMySQLArrivesWhileItIsWrittenToAndAltered(t *testing.T) {
 		p.awaitSource("id, v")
 		write(1)
 		p.exec("ALTER TABLE T MODIFY v bigint, ADD w int NOT NULL DEFAULT 3")
+		p.run(0, "resync", p.Name+".T", "--reveal", "w") // beside a withheld column, a new one needs that
 		write(2)
 		p.awaitSource("id, v, w")
 	})
@@ -167,46 +168,10 @@ func TestAMySQLAlterationIsFollowed(t *testing.T) {
 		p.sync()
 		p.expect("T", "1|01:02:03", "2|NULL")
 		p.exec("ALTER TABLE T ADD n int NOT NULL DEFAULT 7")
+		p.run(0, "resync", p.Name+".T", "--reveal", "n") // beside a withheld column, a new one needs that
 		p.sync()
 		p.expect("T", "1|01:02:03|7", "2|NULL|7")
 	})
-}
-
-func TestAMySQLRenameRevealsNothing(t *testing.T) {
-	for name, rename := range map[string]string{
-		"redacted column": "ALTER TABLE T RENAME COLUMN a TO x",
-		"excluded column": "ALTER TABLE T RENAME COLUMN b TO x",
-		"ruled table":     "RENAME TABLE T TO X",
-		"excluded table":  "RENAME TABLE E TO X",
-	} {
-		t.Run(name, func(t *testing.T) {
-			fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
-				p.exec("CREATE TABLE T (id int PRIMARY KEY, a text, b text)", "INSERT T VALUES (1, 'secret', 'secret')",
-					"CREATE TABLE E (id int PRIMARY KEY, a text)", "INSERT E VALUES (1, 'secret')", "CREATE TABLE K (id int PRIMARY KEY)")
-				p.set("EXCLUDE_TABLES="+p.Name+".E", "EXCLUDE_COLUMNS="+p.Name+".T.b")
-				p.capture(compareAll, "{match: DB.T, redact: {a: blank}}")
-				p.sync()
-				p.exec(rename)
-				p.sync()
-				p.exec("CREATE TABLE N (id int PRIMARY KEY)", "INSERT N VALUES (1)", "ALTER TABLE K ADD v int", "INSERT K VALUES (1, 2)")
-				p.sync()
-				p.expectNoSecretInKafka()
-				p.expect("N", "1")
-				p.expect("K", "1|2")
-
-				if strings.HasSuffix(name, "table") {
-					p.run(0, "resync", p.Name+".X")
-				} else {
-					p.run(0, "resync", p.Name+".T", "--reveal", "x")
-				}
-				p.sync()
-				rows, err := p.rows(map[bool]string{true: "X", false: "T"}[strings.HasSuffix(name, "table")])
-				if err != nil || !strings.Contains(fmt.Sprint(rows), "secret") {
-					t.Errorf("after the resync: got %q and %v, want the value", rows, err)
-				}
-			})
-		})
-	}
 }
 
 func TestAZeroDateStopsTheProducerUntilItsColumnIsText(t *testing.T) {

@@ -13,14 +13,13 @@ import (
 )
 
 // lacks checks that no finding has any of the words.
-func (d diagnosis) lacks(words ...string) diagnosis {
+func (d diagnosis) lacks(words ...string) {
 	d.t.Helper()
 	for _, f := range d.Findings {
 		if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(fmt.Sprint(f), word) }) {
 			d.t.Errorf("unwanted: %+v", f)
 		}
 	}
-	return d
 }
 
 // methodsOutput is what the JSON of status and of plan says of capture, as a script reads it.

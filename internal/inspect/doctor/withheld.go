@@ -23,7 +23,7 @@ func (d *doctor) examineWithheld() {
 		if table.Listed {
 			d.report.Okay(check, "table %s", table.Name)
 		} else {
-			d.report.Tell(check, fault.Warning, withhold.StaysWithheld(table.Name))
+			d.report.Tell(check, fault.Warning, withhold.StaysWithheld(table.Name, table.Suspected))
 		}
 	}
 	for _, t := range d.Tables {

@@ -103,6 +103,8 @@ func (r restriction) check(condition rules.Condition) error {
 			fmt.Sprintf("run `lsnflow enable %s --column %s`, and add the condition once the producer publishes the column", r.Origin.Name, column.Name)}
 	case column.Type.Length == schema.Unbounded:
 		err = unfitColumn{"needs a " + column.Type.String() + ", whose values a change may lack", another + ", or give this one a length"}
+	case column.SourceType != "" && column.Type.Kind() == schema.KindString && r.Origin.Engine == schema.MySQL:
+		err = checkLabels(condition.Test, column)
 	case column.ForeignCodePage:
 		err = unfitColumn{"needs text that CDC may garble, as its code page is not the database's", another + ", or make this one nvarchar"}
 	}
@@ -111,4 +113,21 @@ func (r restriction) check(condition rules.Condition) error {
 	}
 	_, err = rules.NewPredicate(condition.Test, column.Column)
 	return err
+}
+
+// checkLabels serves a column that is only published as text. A value that is spelt otherwise would match no row, and so
+// under `not` let all through.
+func checkLabels(test rules.Test, column source.Column) error {
+	if !strings.HasPrefix(column.SourceType, "enum(") {
+		return unfitColumn{"needs a column whose type is only published as text", "filter by another column, or by a view"}
+	}
+	for _, value := range test.OneOf {
+		matches := func(member string) bool {
+			return member == value || rules.IgnoresCase(column.Column) && strings.EqualFold(member, value)
+		}
+		if !slices.ContainsFunc(column.Members(), matches) {
+			return unfitColumn{"has a value that is no member of the ENUM", "correct it"}
+		}
+	}
+	return nil
 }

@@ -15,6 +15,9 @@ import (
 // runs wherever they keep more back. It records the result.
 func (g *Guard) Restrict(t Table, chosen *source.Table) (err error) {
 	names := append(g.namesOf(t.Origin), chosen.Name)
+	if err := g.checkNoneGone(t, names); err != nil {
+		return err
+	}
 	r := restriction{Table: t, chosen: chosen, wanted: g.rules.Clauses.For(names...), held: g.heldBefore(t, names)}
 	rule := new(rules.Rule)
 	if rule.Redactions, err = r.redactions(); err != nil {

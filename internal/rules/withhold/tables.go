@@ -93,7 +93,12 @@ func (g *Guard) Release(table *source.Origin) {
 }
 
 // StaysWithheld is what to tell of a table that is withheld although the settings do not exclude it.
-func StaysWithheld(table schema.TableName) error {
+// suspected is true where it may only have been taken for another.
+func StaysWithheld(table schema.TableName, suspected bool) error {
+	if suspected {
+		return fault.New(fault.Advice, "table %s stays withheld, as it was excluded, or may be a renamed table that has an exclusion or a rule", table).
+			Fix("give it the rules that it needs, and only then publish it with `lsnflow resync %s`", table)
+	}
 	return fault.New(fault.Advice, "table %s stays withheld, although LSNFLOW_EXCLUDE_TABLES does not list it", table).
 		Fix("put the setting back, or publish it with `lsnflow resync %s`", table)
 }

@@ -4,6 +4,7 @@ package withhold
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -31,6 +32,8 @@ type Guard struct {
 	withheld map[int64]*control.Withheld
 	// publishedAs holds the names that each source table has had in the state.
 	publishedAs map[int64][]schema.TableName
+	// unexplained names the tables that the settings keep back, and that may have been renamed.
+	unexplained error
 }
 
 // New returns the Guard for a pipeline's state, which is zero before its first run.
@@ -82,7 +85,7 @@ func (g *Guard) Examine(ctx context.Context, from source.Database, catalog *sour
 			return err
 		}
 	}
-	return unmatched.err(catalog.Database)
+	return errors.Join(g.unexplained, unmatched.err(catalog.Database))
 }
 
 // namesOf returns a table's name, and those that it was published under. Patterns match any of them.

@@ -124,6 +124,17 @@ func (d *Database) EachColumn(ctx context.Context, catalog *source.Catalog, visi
 	})
 }
 
+// confirmColumns checks, after reading by name, that the table has just the columns that it had. A withheld one may
+// otherwise have taken a published one's name.
+func (d *Database) confirmColumns(ctx context.Context, t *source.Table) error {
+	var now []source.ColumnRef
+	err := d.EachColumn(ctx, &source.Catalog{Tables: []*source.Origin{t.Origin}}, func(_ *source.Origin, c source.ColumnRef) { now = append(now, c) })
+	if err == nil && !slices.EqualFunc(now, t.Origin.Columns, func(is source.ColumnRef, was source.Column) bool { return is == was.Ref() }) {
+		return fmt.Errorf("the columns of %s changed: %w", t.Origin.Name, source.ErrCatalogChanged)
+	}
+	return err
+}
+
 // describe gives tables their columns, indexes and sizes, and a feed.
 func (d *Database) describe(ctx context.Context, tables []*source.Origin) error {
 	for _, table := range tables {
@@ -150,7 +161,7 @@ func (d *Database) columnsAspect() aspect {
 		into: []any{&c.name, &c.dataType, &c.columnType, &c.nullable, &c.length, &c.precision, &c.scale, &c.charset, &c.collation, &c.byDefault, &c.extra},
 		add: func(table *source.Origin) {
 			c.asText = c.hasDate() && d.textDates.Column(table.Name, c.name)
-			column := source.Column{Column: c.published(d.mariaDB), ID: columnID(c.name)}
+			column := source.Column{Column: c.published(d.mariaDB), ID: columnID(c.name), Computed: c.isGenerated() && !table.View}
 			table.Columns = append(table.Columns, column)
 			feedOf(table).declared[column.ID] = c
 		},

@@ -105,11 +105,14 @@ func (d *Database) readRange(ctx context.Context, t *source.Table, along path, w
 		}
 		if err != nil || len(chunk.Rows) == limit {
 			chunk.Next.After = t.KeyOf(chunk.Rows[len(chunk.Rows)-1])
-			return chunk, nil
+			return chunk, d.confirmColumns(ctx, t)
 		}
 	}
 	chunk.Last = true
-	return chunk, nil
+	if len(chunk.Rows) == 0 {
+		return chunk, nil
+	}
+	return chunk, d.confirmColumns(ctx, t)
 }
 
 // stretch is a run of an index, which the server can seek to. It cannot do that for a comparison of whole keys.

@@ -67,6 +67,19 @@ func (s *server) newUser() *url.URL {
 	return address
 }
 
+func TestTheLineageNamesTheServer(t *testing.T) {
+	onEachServer(t, func(t *testing.T, s *server) {
+		db, err := Connect(t.Context(), s.URL)
+		must(t, err)
+		defer db.Close()
+		var want string
+		must(t, s.DB.QueryRow("SELECT /*!80000 @@server_uuid */ /*M! @@server_id */").Scan(&want))
+		if lineage, err := db.Lineage(t.Context()); err != nil || !strings.HasSuffix(lineage, "/"+want) {
+			t.Errorf("got %q and %v, want the id %s", lineage, err, want)
+		}
+	})
+}
+
 func TestATableWithoutAGrantIsToldFromOneThatIsGone(t *testing.T) {
 	onEachServer(t, func(t *testing.T, s *server) {
 		s.exec("CREATE TABLE hidden (id int)", "CREATE TABLE gone (id int)")

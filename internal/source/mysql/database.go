@@ -73,8 +73,15 @@ func (d *Database) Server(ctx context.Context) (server source.Server, err error)
 	return server, err
 }
 
-// Lineage implements source.Database. The server does not tell of a restore.
-func (*Database) Lineage(context.Context) (string, error) { return "", nil }
+// Lineage tells one server from another, and nothing of a restore. MariaDB has no id that lasts but the configured one.
+func (d *Database) Lineage(ctx context.Context) (lineage string, err error) {
+	statement := "SELECT CONCAT('mysql/', @@server_uuid)"
+	if d.mariaDB {
+		statement = "SELECT CONCAT('mariadb/', @@server_id)"
+	}
+	err = d.one(ctx, "read the server's id", statement, nil, &lineage)
+	return lineage, err
+}
 
 // Denies implements source.Database.
 func (d *Database) Denies(ctx context.Context, table schema.TableName) (bool, error) {

@@ -82,11 +82,15 @@ func (d *Database) Scan(ctx context.Context, t *source.Table, each func(schema.R
 // Lookup implements source.Database.
 func (d *Database) Lookup(ctx context.Context, t *source.Table, keys []schema.Row, each func(schema.Row) error) error {
 	for batch := range slices.Chunk(keys, lookupKeys(t)) {
-		if err := d.eachRow(ctx, t, selection{where: hasOneOf(t, batch)}, each); err != nil {
-			return unlessEnough(err)
+		err := d.eachRow(ctx, t, selection{where: hasOneOf(t, batch)}, each)
+		if errors.Is(err, source.ErrEnough) {
+			break
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return nil
+	return d.confirmColumns(ctx, t)
 }
 
 func unlessEnough(err error) error {

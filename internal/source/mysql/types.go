@@ -33,6 +33,10 @@ type declaration struct {
 
 func (c declaration) is(dataTypes ...string) bool { return slices.Contains(dataTypes, c.dataType) }
 
+func (c declaration) isGenerated() bool {
+	return strings.Contains(c.extra, "VIRTUAL GENERATED") || strings.Contains(c.extra, "STORED GENERATED")
+}
+
 func (c declaration) hasDate() bool { return c.is("date", "datetime", "timestamp") }
 
 func (c declaration) hasMembers() bool { return c.is("enum", "set") }

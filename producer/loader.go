@@ -18,6 +18,8 @@ const (
 	firstChunkRows = 1024
 	// readTime bounds how long a turn's table reads hold the stream back.
 	readTime = 250 * time.Millisecond
+	// polledReadTime is how long the stream waits for a read of a polled table. It overtakes none, and they go on for good.
+	polledReadTime = 20 * time.Millisecond
 	// slowRead is how long a read may take before its table is given a rest.
 	slowRead = 5 * time.Second
 	// longestRest bounds that rest, which is otherwise as long as the read.

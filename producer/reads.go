@@ -78,9 +78,13 @@ func (r *pendingRead) await(ctx context.Context, most time.Duration) error {
 	return ctx.Err()
 }
 
-// endsSoon waits for the read during its first readTime, and reports whether it has ended.
+// endsSoon waits for the read during its first moments, and reports whether it has ended.
 func (r *pendingRead) endsSoon(ctx context.Context) bool {
-	_ = r.await(ctx, readTime-time.Since(r.began))
+	patience := readTime
+	if r.table.polls != nil {
+		patience = polledReadTime
+	}
+	_ = r.await(ctx, patience-time.Since(r.began))
 	select {
 	case <-r.done:
 		return true

@@ -90,6 +90,12 @@ func TestMySQLArrivesWhileItIsWrittenToAndAltered(t *testing.T) {
 		p.awaitSource("id, v")
 		write(1)
 		p.exec("ALTER TABLE T MODIFY v bigint, ADD w int NOT NULL DEFAULT 3")
+		p.eventually(func() error {
+			if withheld := p.tableState("T").WithheldNames(); !slices.Contains(withheld, "w") {
+				return fmt.Errorf("only %q are withheld", withheld)
+			}
+			return nil
+		})
 		p.run(0, "resync", p.Name+".T", "--reveal", "w") // beside a withheld column, a new one needs that
 		write(2)
 		p.awaitSource("id, v, w")
@@ -168,6 +174,7 @@ func TestAMySQLAlterationIsFollowed(t *testing.T) {
 		p.sync()
 		p.expect("T", "1|01:02:03", "2|NULL")
 		p.exec("ALTER TABLE T ADD n int NOT NULL DEFAULT 7")
+		p.publish()
 		p.run(0, "resync", p.Name+".T", "--reveal", "n") // beside a withheld column, a new one needs that
 		p.sync()
 		p.expect("T", "1|01:02:03|7", "2|NULL|7")

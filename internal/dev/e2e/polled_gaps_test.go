@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -168,9 +169,15 @@ func TestAPurgedTopicIsAGapForTheHashesThatComeFromIt(t *testing.T) {
 	for partition, end := range record.End {
 		purge.Add(kadm.Offset{Topic: record.Topic.Name, Partition: int32(partition), At: end})
 	}
-	purged, err := kadm.NewClient(p.brokerClient()).DeleteRecords(t.Context(), purge)
+	// The brokers purge only a topic that may delete, and learn of that in their own time.
+	admin := kadm.NewClient(p.brokerClient())
+	_, err := admin.AlterTopicConfigs(t.Context(),
+		[]kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact,delete")}, {Name: "retention.ms", Value: new("-1")}}, record.Topic.Name)
 	p.must(err)
-	p.must(purged.Error())
+	p.eventually(func() error {
+		purged, err := admin.DeleteRecords(t.Context(), purge)
+		return errors.Join(err, purged.Error())
+	})
 	p.exec("DELETE dbo.T WHERE id = 1")
 	p.expectGapUntilResync("has lost the records of 3 rows")
 	p.expect("T", "2|0", "3|0")

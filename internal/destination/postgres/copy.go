@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/stdlib"
@@ -41,7 +42,7 @@ func (d *dialect) Load(ctx context.Context, conn *sql.Conn, into string, columns
 		session := driverConn.(*stdlib.Conn).Conn().PgConn()
 		defer endReads(ctx, session)
 		copied, err := session.CopyFrom(ctx, stream, "COPY "+into+" FROM STDIN (FORMAT binary)")
-		d.buffer = stream.buffer
+		d.buffer = stream.close()
 		if err == nil && copied.RowsAffected() != int64(count) {
 			return fmt.Errorf("COPY stored %d of %d rows", copied.RowsAffected(), count)
 		}
@@ -56,9 +57,25 @@ type copyStream struct {
 	count, next int
 	buffer      []byte
 	sent        int // how much of buffer has been read
+
+	mu     sync.Mutex
+	closed bool
+}
+
+// close gives the buffer back. After a failure the driver's goroutine may go on reading, and must touch neither it nor the rows.
+func (s *copyStream) close() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	return s.buffer
 }
 
 func (s *copyStream) Read(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return 0, io.ErrClosedPipe
+	}
 	if s.sent == len(s.buffer) {
 		if s.next > s.count {
 			return 0, io.EOF

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/control"
@@ -18,6 +19,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/retry"
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/stall"
+	"github.com/lsnflow/lsnflow/internal/stops"
 	"github.com/lsnflow/lsnflow/internal/telemetry"
 )
 
@@ -31,11 +33,14 @@ var (
 // Run applies events until ctx ends, which is a clean stop, or with Config.Once until it has caught up. It fails at
 // once if it cannot connect; later it rides out every failure that can pass by itself. Any number of Runs may serve
 // one destination.
-func Run(ctx context.Context, config Config) (Summary, error) {
+func Run(ctx context.Context, config Config) (_ Summary, err error) {
+	reporter := stops.NewReporter(control.Consumer, config.Pipeline, config.Kafka, config.Logger)
+	defer func(ctx context.Context) { reporter.Stopped(ctx, err) }(ctx)
 	c, err := newConsumer(config)
 	if err != nil {
 		return Summary{}, err
 	}
+	c.stops = reporter
 	ctx, stop := stall.Start(ctx, c.config.StallTimeout, c.config.Logger)
 	defer stop()
 	telemetry.From(ctx).WatchStalls(stall.From(ctx).Stalled)
@@ -55,6 +60,7 @@ type consumer struct {
 	rebuild, convert match.List
 
 	cluster *kafka.Cluster
+	stops   *stops.Reporter
 	// destinationID names the group, so that two destinations never share one.
 	destinationID string
 	summary       Summary
@@ -116,7 +122,12 @@ func (c *consumer) run(ctx context.Context) error {
 		return err
 	}
 	for {
-		if err := c.serve(ctx, policy); !errors.Is(err, errReplaced) {
+		c.stops.SetDestination(c.destinationID)
+		err := c.serve(ctx, policy)
+		if err == nil {
+			c.stops.RunsWell(ctx, c.cluster)
+		}
+		if !errors.Is(err, errReplaced) {
 			return err
 		}
 		c.config.Logger.Info("the destination was restored or replaced; going on from its checkpoint", "group", c.group())
@@ -202,10 +213,14 @@ func (c *consumer) inSession(ctx context.Context, progressed func(), work func(*
 		return err
 	}
 	defer func() { _ = dest.Close() }()
+	progressed = c.stops.Watching(ctx, c.cluster, progressed)
 	s := &session{worker: c, config: &c.config, dest: dest, progressed: progressed, byTopic: map[string]*table{}}
 	s.stager = &stager{dest: dest, byTopic: s.byTopic, committed: s.noteCommit}
 	err = s.open(ctx)
 	if err == nil {
+		if !slices.ContainsFunc(s.tables, (*table).hasUnread) {
+			c.stops.RunsWell(ctx, c.cluster) // there may be nothing to commit for long
+		}
 		s.recordCommits(ctx)
 		err = work(s)
 		// A conflict that the next session will wait out is no failure.

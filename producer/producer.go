@@ -18,6 +18,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/drivers"
 	"github.com/lsnflow/lsnflow/internal/stall"
+	"github.com/lsnflow/lsnflow/internal/stops"
 	"github.com/lsnflow/lsnflow/internal/telemetry"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -32,11 +33,14 @@ var (
 // Run publishes until ctx ends, which is a clean stop, or with Config.Once until it has caught up. It fails at once
 // if it cannot connect; later it rides out every failure that can pass by itself. If another Run has the same
 // pipeline, one of them stands by.
-func Run(ctx context.Context, config Config) (Summary, error) {
+func Run(ctx context.Context, config Config) (_ Summary, err error) {
+	reporter := stops.NewReporter(control.Producer, config.Pipeline, config.Kafka, config.Logger)
+	defer func(ctx context.Context) { reporter.Stopped(ctx, err) }(ctx)
 	w, err := newWorker(config)
 	if err != nil {
 		return Summary{}, err
 	}
+	w.stops = reporter
 	ctx, stop := stall.Start(ctx, w.config.StallTimeout, w.log)
 	defer stop()
 	telemetry.From(ctx).WatchStalls(stall.From(ctx).Stalled)
@@ -62,6 +66,7 @@ type worker struct {
 
 	tableReader *tableReader
 	cluster     *kafka.Cluster
+	stops       *stops.Reporter
 	warned      map[string]bool
 	summary     Summary
 	slowness    slowness
@@ -139,7 +144,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 			return err
 		}
 		return election.Lead(ctx, mayStandBy, func(ctx context.Context) error {
-			s := &session{worker: w, topics: topics, progressed: progressed}
+			s := &session{worker: w, topics: topics, progressed: w.stops.Watching(ctx, w.cluster, progressed)}
 			stop := w.escalateMisfit(s.run(ctx))
 			// A failure here is retried: the next session meets the same stop.
 			return cmp.Or(w.publishDoubts(ctx, topics, stop), s.leaveGapToStart(stop))

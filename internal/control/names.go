@@ -43,6 +43,14 @@ func (p Pipeline) CutsTopic() string { return string(p) + ".lsnflow.cuts" }
 // CommandsTopic holds requests to the producer.
 func (p Pipeline) CommandsTopic() string { return string(p) + ".lsnflow.commands" }
 
+// StopsTopic holds why each worker last stopped. It exists from the first stop on.
+func (p Pipeline) StopsTopic() string { return string(p) + ".lsnflow.stops" }
+
+// OwnTopics lists those that hold no events.
+func (p Pipeline) OwnTopics() []string {
+	return []string{p.StateTopic(), p.CutsTopic(), p.CommandsTopic(), p.StopsTopic()}
+}
+
 // ProducerID is both the producers' group and their transactional id.
 func (p Pipeline) ProducerID() string { return string(p) + ".lsnflow.producer" }
 
@@ -112,7 +120,7 @@ type TopicClaims map[string]string
 // Claims starts with the pipeline's own topics.
 func (p Pipeline) Claims() TopicClaims {
 	claims := TopicClaims{}
-	for _, topic := range []string{p.StateTopic(), p.CutsTopic(), p.CommandsTopic()} {
+	for _, topic := range p.OwnTopics() {
 		_ = claims.Add(topic, "lsnflow's own records")
 	}
 	return claims

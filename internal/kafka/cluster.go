@@ -34,6 +34,15 @@ type Cluster struct {
 
 // Connect checks, within seconds, that the brokers and the registry answer and accept the credentials.
 func Connect(ctx context.Context, config Config) (*Cluster, error) {
+	return connect(ctx, config, true)
+}
+
+// ConnectBrokers is Connect for a Cluster without a Registry.
+func ConnectBrokers(ctx context.Context, config Config) (*Cluster, error) {
+	return connect(ctx, config, false)
+}
+
+func connect(ctx context.Context, config Config, withRegistry bool) (*Cluster, error) {
 	options, err := config.clientOptions(ctx)
 	if err != nil {
 		return nil, err
@@ -47,8 +56,10 @@ func Connect(ctx context.Context, config Config) (*Cluster, error) {
 		// A new topic or leader should show at once, not after the default five seconds.
 		kgo.MetadataMinAge(100*time.Millisecond),
 	)}
-	if c.Registry, err = newRegistry(config); err != nil {
-		return nil, err
+	if withRegistry {
+		if c.Registry, err = newRegistry(config); err != nil {
+			return nil, err
+		}
 	}
 	// Its requests are small, so a dead connection can be given up sooner than by default.
 	if c.client, err = c.Client(kgo.RequestTimeoutOverhead(5 * time.Second)); err != nil {
@@ -64,7 +75,7 @@ func Connect(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	if err != nil {
 		err = explainConnect(err, config)
-	} else {
+	} else if withRegistry {
 		err = c.Registry.ping(ctx)
 	}
 	if err != nil {

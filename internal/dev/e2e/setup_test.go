@@ -188,7 +188,7 @@ func TestThePipelineRunsOnWhatWasMadeFromItsPlan(t *testing.T) {
 	onEachDestination(t, func(t *testing.T, p *pipeline) {
 		p.create("t", "id int PRIMARY KEY, price decimal(9, 2)", "1, 1.5")
 		planned := outputAs[plan.Plan](p.run(0, "plan", "--json"))
-		if len(planned.Topics) != 4 || len(planned.Subjects) != 2 || len(planned.Notes) > 0 {
+		if len(planned.Topics) != 5 || len(planned.Subjects) != 2 || len(planned.Notes) > 0 {
 			t.Fatalf("got %+v", planned)
 		}
 		if path, ok := strings.CutPrefix(p.settings().DestURL, "sqlite:"); ok {
@@ -217,8 +217,8 @@ func TestThePipelineRunsOnWhatWasMadeFromItsPlan(t *testing.T) {
 		}))
 		p.sync()
 		p.expect("t", "1|1.50")
-		if got := p.producerState().Tables[0].Topic; got.Name != planned.Topics[3].Name || got.Partitions != 3 {
-			t.Errorf("the producer wrote to %+v, and the plan had %+v", got, planned.Topics[3])
+		if got := p.producerState().Tables[0].Topic; got.Name != planned.Topics[4].Name || got.Partitions != 3 {
+			t.Errorf("the producer wrote to %+v, and the plan had %+v", got, planned.Topics[4])
 		}
 
 		// Without the source, the tables come from Kafka.

@@ -40,8 +40,8 @@ const (
 
 // topicRights is what one role does with each kind of topic.
 type topicRights struct {
-	role                          Role
-	state, cuts, commands, events []string
+	role                                 Role
+	state, cuts, commands, stops, events []string
 }
 
 // The producer reads cuts when its state is lost, and events for a resync's sweep. DescribeConfigs is how it and
@@ -51,20 +51,22 @@ var rights = []topicRights{
 	{
 		role:  Producer,
 		state: []string{read, write, describeConfigs}, cuts: []string{read, write, describeConfigs},
-		commands: []string{read, describeConfigs}, events: []string{read, write, describeConfigs},
+		commands: []string{read, describeConfigs}, stops: []string{read, write}, events: []string{read, write, describeConfigs},
 	},
-	{role: Consumer, state: []string{read}, cuts: []string{read}, events: []string{read, describeConfigs}},
+	{role: Consumer, state: []string{read}, cuts: []string{read}, stops: []string{read, write}, events: []string{read, describeConfigs}},
 	{
 		role:  Operator,
 		state: []string{read, describeConfigs}, cuts: []string{read, describeConfigs},
-		commands: []string{read, write, describeConfigs}, events: []string{read, describeConfigs},
+		commands: []string{read, write, describeConfigs}, stops: []string{read}, events: []string{read, describeConfigs},
 	},
 }
 
 // grant lists the least ACLs, for topics that exist.
 func (p *Plan) grant(pipeline control.Pipeline) {
 	for _, r := range rights {
-		own := map[string][]string{pipeline.StateTopic(): r.state, pipeline.CutsTopic(): r.cuts, pipeline.CommandsTopic(): r.commands}
+		own := map[string][]string{
+			pipeline.StateTopic(): r.state, pipeline.CutsTopic(): r.cuts, pipeline.CommandsTopic(): r.commands, pipeline.StopsTopic(): r.stops,
+		}
 		for _, topic := range p.Topics {
 			operations, isOwn := own[topic.Name]
 			if !isOwn {

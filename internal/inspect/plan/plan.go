@@ -96,6 +96,7 @@ func New(ctx context.Context, s *inspect.Survey) (*Plan, error) {
 			{Name: pipeline.StateTopic(), TopicSpec: control.StateSpec()},
 			{Name: pipeline.CutsTopic(), TopicSpec: control.LogSpec()},
 			{Name: pipeline.CommandsTopic(), TopicSpec: control.LogSpec()},
+			{Name: pipeline.StopsTopic(), TopicSpec: control.StateSpec()},
 		},
 	}
 	if s.KafkaErr != nil {

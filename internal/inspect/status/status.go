@@ -2,6 +2,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -48,10 +49,15 @@ type Status struct {
 	Tables      []*Table     `json:"tables"`
 	// Stalled is in the stages' order, so the first is the one to look at.
 	Stalled []Stall `json:"stalled"`
+	// Stops holds each worker's last one. StopsUnknown says why they could not be read.
+	Stops        []Stop `json:"stops"`
+	StopsUnknown string `json:"stops_unknown,omitempty"`
 	// Problems holds gaps, and why a part is missing.
 	Problems []string `json:"problems"`
 
 	err error
+	// somePolled is true if the pipeline has a polled table, even one that Only has left out.
+	somePolled bool
 }
 
 // Stall is a stage that does not move.
@@ -114,6 +120,8 @@ type Table struct {
 	Load  *Load         `json:"load,omitempty"`
 	// Polls is nil unless the table is published as a polled one.
 	Polls *Polls `json:"polls,omitempty"`
+	// Lag is the longest that the table waits at any stage, an overdue poll included. It is nil if no stage was measured.
+	Lag *Seconds `json:"lag_seconds"`
 	// PublishLag is this table's part of Kafka.Lag. A polled table has none.
 	PublishLag *Seconds `json:"publish_lag_seconds"`
 	// EndOffsets holds the offset after the last event of each partition.
@@ -151,7 +159,7 @@ type Applied struct {
 
 // Read gathers what the servers that answered can tell.
 func Read(ctx context.Context, s *inspect.Survey) *Status {
-	status := &Status{Pipeline: string(s.Pipeline), Tables: []*Table{}, Stalled: []Stall{}, Problems: []string{}}
+	status := &Status{Pipeline: string(s.Pipeline), Tables: []*Table{}, Stalled: []Stall{}, Stops: []Stop{}, Problems: []string{}}
 	for _, t := range s.Tables {
 		status.Tables = append(status.Tables, newTable(t, s.State))
 	}
@@ -166,7 +174,32 @@ func Read(ctx context.Context, s *inspect.Survey) *Status {
 	if s.Dest != nil {
 		status.fail(status.readDestination(ctx, s))
 	}
+	if s.Cluster != nil {
+		status.readStops(ctx, s)
+	}
+	for _, t := range status.Tables {
+		t.Lag = t.longestLag()
+		status.somePolled = status.somePolled || t.Polls != nil
+	}
 	return status
+}
+
+func (t *Table) longestLag() *Seconds {
+	if t.PublishLag == nil && t.Polls == nil && t.Applied == nil {
+		return nil
+	}
+	return new(max(t.publishLag(), t.Polls.overdue(), t.applyLag()))
+}
+
+func (t *Table) publishLag() Seconds { return *cmp.Or(t.PublishLag, new(Seconds)) }
+func (t *Table) applyLag() Seconds   { return cmp.Or(t.Applied, new(Applied)).Lag }
+
+// longest returns the highest of one lag among the tables.
+func (s *Status) longest(lag func(*Table) Seconds) (longest Seconds) {
+	for _, t := range s.Tables {
+		longest = max(longest, lag(t))
+	}
+	return longest
 }
 
 func newTable(t *inspect.Table, state *control.State) *Table {
@@ -225,7 +258,7 @@ func (s *Status) checkProducer(seen *inspect.Survey) {
 // age is never negative, whatever the clocks of two machines say.
 func age(moment time.Time) Seconds { return Seconds(max(time.Since(moment), 0)) }
 
-// Err returns the problems and, unless maxLag is zero, the first stage that is further behind or cannot be measured.
+// Err returns the problems and, unless maxLag is zero, the first stage that is further behind for one of Tables, or cannot be measured.
 func (s *Status) Err(maxLag time.Duration) error {
 	if s.err != nil || maxLag == 0 {
 		return s.err
@@ -234,19 +267,20 @@ func (s *Status) Err(maxLag time.Duration) error {
 	over := func(stage Stage, reason string, args ...any) error {
 		return fault.New(fault.CheckFailed, "the %s stage is over --max-lag %s: %s", stage, limit, fmt.Sprintf(reason, args...))
 	}
+	publishLag, applyLag := s.longest((*Table).publishLag), s.longest((*Table).applyLag)
 	switch k := s.Kafka; {
 	case s.Source != nil && s.Source.Capture.State == source.CaptureStopped:
 		return over(Capture, "%s; %s", s.Source.Capture.Reason, s.Source.Capture.Fix)
 	case k.Cut == 0:
 		return over(Producer, "it has published nothing")
-	case k.Lag != nil && *k.Lag > limit:
-		return over(Producer, "a change has waited %s", *k.Lag)
+	case publishLag > limit:
+		return over(Producer, "a change has waited %s", publishLag)
 	case k.Lag == nil && k.SinceCut > max(limit, Seconds(stallAfter)):
 		return over(Producer, "it has made no cut for %s", k.SinceCut)
 	case s.overdueTables(limit) != "":
 		return over(Producer, "%s", s.overdueTables(limit))
-	case s.Destination != nil && *s.Destination.Lag > limit:
-		return over(Consumer, "an event has waited %s", *s.Destination.Lag)
+	case applyLag > limit:
+		return over(Consumer, "an event has waited %s", applyLag)
 	}
 	return nil
 }

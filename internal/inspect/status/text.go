@@ -65,7 +65,14 @@ func (s *Status) WriteText(out io.Writer) error {
 	for _, stall := range s.Stalled {
 		fmt.Fprintf(w, "STALLED at %s: %s\n  fix: %s\n", stall.Stage, stall.Reason, stall.Fix)
 	}
-	if len(s.Stalled)+len(s.Problems) == 0 {
+	for _, stop := range s.Stops {
+		stop.writeText(w)
+	}
+	if s.StopsUnknown != "" {
+		fmt.Fprintf(w, "Why a worker last stopped is not known: %s\n", s.StopsUnknown)
+	}
+	stopped := slices.ContainsFunc(s.Stops, func(stop Stop) bool { return !stop.Past })
+	if !stopped && len(s.Stalled)+len(s.Problems) == 0 {
 		fmt.Fprintln(w, "No stall is seen.")
 	}
 	return w.Flush()
@@ -77,7 +84,7 @@ func (s *Status) consistencyText() string {
 		return "never marked consistent, as every table is polled"
 	case !s.Destination.Consistent:
 		return "not yet consistent"
-	case slices.ContainsFunc(s.Tables, func(t *Table) bool { return t.Polls != nil }):
+	case s.somePolled:
 		return "equal to the source at that LSN, apart from the polled tables"
 	}
 	return "equal to the source at that LSN"

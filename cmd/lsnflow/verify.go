@@ -97,6 +97,8 @@ func (a *app) verify(ctx context.Context, c verify.Config, asJSON bool) (err err
 		if err := a.printJSON(report); err != nil {
 			return err
 		}
+	} else {
+		fmt.Fprint(a.stdout, report.Total.Text())
 	}
 	return report.Outcome(c.Repair, a.logger)
 }

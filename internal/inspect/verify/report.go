@@ -41,10 +41,12 @@ const (
 type Report struct {
 	Verdict Verdict        `json:"verdict"`
 	Tables  []*TableReport `json:"tables"`
+	Total   Total          `json:"total"`
 }
 
 func (r *Report) add(table *TableReport) {
 	r.Tables = append(r.Tables, table)
+	r.Total.add(table)
 	severity := []Verdict{Skipped, Equal, Incomplete, Different}
 	if slices.Index(severity, table.Verdict) > slices.Index(severity, r.Verdict) {
 		r.Verdict = table.Verdict
@@ -176,22 +178,19 @@ func (t *TableReport) conclude() {
 // Outcome logs what to do next, and returns the error that gives the exit code. repair is the run's Config.Repair.
 func (r *Report) Outcome(repair bool, logger *slog.Logger) error {
 	var (
-		wrong, queued, manual, uncompared int64
-		problems                          []string
-		unjudged                          bool
+		manual   int64
+		problems []string
+		unjudged bool
 	)
 	for _, table := range r.Tables {
-		wrong += table.Wrong()
-		queued += table.Queued
 		manual += table.Manual
-		uncompared += table.Uncompared
 		unjudged = unjudged || !table.judged() && !table.keyless
 		if table.Problem != "" {
 			problems = append(problems, table.Problem)
 		}
 	}
-	if queued > 0 {
-		logger.Info("queued the repairs; run the producer and the consumer, unless they are running, and then verify again", "keys", queued)
+	if r.Total.Queued > 0 {
+		logger.Info("queued the repairs; run the producer and the consumer, unless they are running, and then verify again", "keys", r.Total.Queued)
 	}
 	const byHand = "delete the rows that no repair can remove, or run `lsnflow consume --rebuild TABLE`"
 	if repair && manual > 0 {
@@ -209,9 +208,9 @@ func (r *Report) Outcome(repair bool, logger *slog.Logger) error {
 	case manual > 0:
 		return fault.New(fault.CheckFailed, "the destination differs from the source").
 			Fix("%s; `lsnflow verify --repair` heals any others", byHand)
-	case wrong > 0:
+	case r.Total.Wrong > 0:
 		return fault.New(fault.CheckFailed, "the destination differs from the source").Fix("`lsnflow verify --repair` heals those rows")
-	case uncompared > 0:
+	case r.Total.Uncompared > 0:
 		return errors.New("some rows have changed at the source and wait for the producer's next comparison; verify again after it, " +
 			"or bring them now with `lsnflow verify --repair`")
 	case unjudged:

@@ -112,3 +112,15 @@ func TestProgressLines(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTotalSumsTablesAndRows(t *testing.T) {
+	var report Report
+	for _, table := range []*TableReport{{Rows: 1000}, {Rows: 20, Missing: 1, Extra: 2, Queued: 3}, {Rows: 4, Unjudged: 1}, {keyless: true}, {}} {
+		table.conclude()
+		report.add(table)
+	}
+	const want = "Total: 5 tables (2 equal, 1 different, 1 incomplete, 1 skipped), 1,024 rows (3 wrong, 1 not judged, 3 queued for repair)\n"
+	if got := report.Total.Text(); got != want {
+		t.Errorf("got %q", got)
+	}
+}

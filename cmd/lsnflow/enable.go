@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,8 @@ func (a *app) enableCommand() *cobra.Command {
 It is safe to repeat, and a repeat mends a trigger or a log. Before it creates a trigger, it says what that does to applications.
 It needs an administrator's login in LSNFLOW_SOURCE_URL; --print needs no rights, except SELECT for a trigger, and adds the least grants.
 It refuses a table that would stop the producer, so give it the producer's settings for tables, columns and keys.
+A refused table that is named in full stops the command before any change. Of those that a wildcard names, it enables what it
+can, and ends with an error that lists the rest.
 
 With CDC, after an ALTER TABLE that added a column, it adds a second capture instance, to which the producer moves by itself.
 A column that the first one left out stays out, unless --column names it.
@@ -98,7 +101,7 @@ func (a *app) printScript(ctx context.Context, job enable.Job) error {
 	if err == nil {
 		_, err = io.WriteString(a.stdout, text)
 	}
-	return err
+	return cmp.Or(err, script.Refused())
 }
 
 func (a *app) applyScript(ctx context.Context, job enable.Job, yes bool) error {

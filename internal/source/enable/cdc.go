@@ -42,7 +42,7 @@ func (p *preparer) prepareCDC(ctx context.Context, tables []*source.Origin) erro
 	var problems []error
 	for _, table := range tables {
 		p.allowReading(table)
-		problems = append(problems, p.capture(ctx, cmp.Or(described[table.ID], table)))
+		problems = append(problems, p.forTable(table, func() error { return p.capture(ctx, cmp.Or(described[table.ID], table)) }))
 	}
 	p.noteRisks(ctx)
 	return errors.Join(problems...)

@@ -18,7 +18,7 @@ func (p *preparer) preparePolled(ctx context.Context, tables []*source.Origin) e
 	}
 	var problems []error
 	for _, table := range tables {
-		problems = append(problems, p.poll(ctx, table))
+		problems = append(problems, p.forTable(table, func() error { return p.poll(ctx, table) }))
 	}
 	return errors.Join(problems...)
 }

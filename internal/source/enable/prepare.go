@@ -61,7 +61,19 @@ func (r Request) Prepare(ctx context.Context, connection string) (*Script, error
 	if strings.ContainsAny(r.Role+r.Filegroup, "\r\n") {
 		return nil, fault.Settings("--role and --filegroup take a name on one line")
 	}
-	p := &preparer{Request: r, taken: map[string]bool{}, found: map[string]bool{}}
+	var refused refusals
+	for {
+		script, err := r.prepareWithout(ctx, connection, refused)
+		if err != nil || len(script.refused) == len(refused) {
+			return script, err
+		}
+		// A refused table may have left steps, grants and notes in the script, so that is written again.
+		refused = script.refused
+	}
+}
+
+func (r Request) prepareWithout(ctx context.Context, connection string, refused refusals) (*Script, error) {
+	p := &preparer{Request: r, Script: Script{refused: refused}, taken: map[string]bool{}, found: map[string]bool{}}
 	err := p.look(ctx, connection)
 	if p.db != nil {
 		defer p.db.Close()
@@ -72,6 +84,10 @@ func (r Request) Prepare(ctx context.Context, connection string) (*Script, error
 	tables, err := p.resolve()
 	if err != nil {
 		return nil, err
+	}
+	tables = slices.DeleteFunc(tables, func(t *source.Origin) bool { return refused.has(t.Name) })
+	if len(tables) == 0 {
+		return nil, refused.err()
 	}
 	var logged, polled []*source.Origin
 	for _, table := range tables {
@@ -89,7 +105,7 @@ func (r Request) Prepare(ctx context.Context, connection string) (*Script, error
 		}
 	}
 	if err := errors.Join(problems...); err != nil {
-		return nil, err
+		return nil, errors.Join(err, p.Refused())
 	}
 	p.warnOfTriggers()
 	p.noteOtherMethods(tables)

@@ -32,6 +32,7 @@ type Script struct {
 	Notes []string
 	// Warning holds the lines that the user should read before any step runs.
 	Warning []string
+	refused refusals
 }
 
 // step is one batch.
@@ -43,6 +44,8 @@ type step struct {
 	otherwise string
 	// then holds what the user must do once it has run.
 	then []string
+	// optionalFor is zero unless the step is for a table that the others can do without.
+	optionalFor schema.TableName
 }
 
 func (s *Script) add(next step) { s.steps = append(s.steps, next) }
@@ -75,6 +78,9 @@ func objectID(object schema.TableName) string {
 func (s *Script) Text() (string, error) {
 	var text strings.Builder
 	comments := slices.Concat(s.Warning, s.Notes)
+	for _, refused := range s.refused {
+		comments = append(comments, strings.Join(strings.Fields("left out: "+refused.table.String()+": "+refused.cause.Error()), " "))
+	}
 	written := append([]string{s.database}, s.quoted...)
 	for _, note := range comments {
 		text.WriteString("-- " + note + "\n")
@@ -108,8 +114,8 @@ type Job interface {
 }
 
 // Apply prepares a job and runs it. It calls confirm once, before any step, if the script has a Warning, and done after
-// each step. It returns the script's notes. A step that was blocked may have left half of its work, so each attempt looks
-// at the source anew.
+// each step. It returns the script's notes, also with the error for the tables that it has left out. A step that was blocked
+// may have left half of its work, so each attempt looks at the source anew.
 func Apply(ctx context.Context, connection string, job Job, confirm func(warning []string) error, done func(what string)) (notes []string, err error) {
 	confirmed := false
 	for attempt := 1; ; attempt++ {
@@ -129,7 +135,7 @@ func Apply(ctx context.Context, connection string, job Job, confirm func(warning
 			notes = append(notes, finished.then...)
 		})
 		if err == nil {
-			return append(script.Notes, notes...), nil
+			return append(script.Notes, notes...), script.Refused()
 		}
 		if !errors.Is(err, errBlocked) || attempt == attempts {
 			return notes, err
@@ -147,10 +153,19 @@ func (s *Script) run(ctx context.Context, connection string, done func(step)) er
 	}
 	defer db.Close()
 	for _, step := range s.steps {
-		if _, err := db.ExecContext(ctx, step.sql); err != nil {
-			return step.explain(err)
+		if s.refused.has(step.optionalFor) {
+			continue
 		}
-		done(step)
+		_, err := db.ExecContext(ctx, step.sql)
+		if err == nil {
+			done(step)
+			continue
+		}
+		err = step.explain(err)
+		if step.optionalFor == (schema.TableName{}) || !fault.Permanent(err) {
+			return errors.Join(err, s.Refused())
+		}
+		s.refused = append(s.refused, refusal{step.optionalFor, err})
 	}
 	return nil
 }

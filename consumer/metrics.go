@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lsnflow/lsnflow/internal/destination"
 	"github.com/lsnflow/lsnflow/internal/telemetry"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -19,6 +20,8 @@ type meter struct {
 	events  int64
 	lsn     schema.LSN
 	counted time.Time
+	// positions holds the committed ones, by topic. The session's own run ahead, in another goroutine.
+	positions map[string][]destination.PartitionPosition
 }
 
 // recordCommits has each commit of an open session reported to the context's recorder, if there is one.
@@ -27,6 +30,13 @@ func (s *session) recordCommits(ctx context.Context) {
 	if m.recorder == nil {
 		return
 	}
+	m.positions = map[string][]destination.PartitionPosition{}
+	for _, t := range s.tables {
+		for _, p := range t.partitions {
+			m.positions[p.Topic] = append(m.positions[p.Topic], p.PartitionPosition)
+		}
+	}
+	s.meter = m
 	m.recordStanding(ctx)
 	progressed := s.progressed
 	s.progressed = func() {
@@ -34,6 +44,29 @@ func (s *session) recordCommits(ctx context.Context) {
 		m.recordCommit()
 		m.recordStanding(ctx)
 	}
+}
+
+// notePositions does nothing for a nil meter.
+func (m *meter) notePositions(advances []destination.Advance) {
+	if m == nil {
+		return
+	}
+	for _, a := range advances {
+		m.positions[a.Topic][a.Partition] = a.PartitionPosition
+	}
+}
+
+// tablesApplied tells a table that is held or behind from those that stand at the cut.
+func (m *meter) tablesApplied() telemetry.TablesApplied {
+	tables := telemetry.TablesApplied{}
+	for _, positions := range m.positions {
+		for _, p := range positions {
+			if p.Phase != destination.Stopped {
+				tables.Note(p.Table, m.session.withSeenAt(p).SeenAt)
+			}
+		}
+	}
+	return tables
 }
 
 func (m *meter) recordCommit() {
@@ -49,6 +82,7 @@ func (m *meter) recordCommit() {
 func (m *meter) recordStanding(ctx context.Context) {
 	if m.session.config.Consistency == TransactionConsistency {
 		m.recorder.SetApplied(len(m.session.tables), m.session.checkpoint.Cut.PublishedAt)
+		m.recorder.SetTablesApplied(m.tablesApplied())
 	}
 	if time.Since(m.counted) < parkedInterval {
 		return
@@ -71,11 +105,14 @@ func (w *sharer) recordShare(ctx context.Context) {
 		return
 	}
 	var oldest time.Time
+	tables := telemetry.TablesApplied{}
 	for p := range w.owned {
+		tables.Note(p.Table, p.SeenAt)
 		if oldest.IsZero() || (!p.SeenAt.IsZero() && p.SeenAt.Before(oldest)) {
 			oldest = p.SeenAt
 		}
 	}
 	recorder.SetApplied(len(w.tables), oldest)
+	recorder.SetTablesApplied(tables)
 	recorder.SetActive(len(w.owned) > 0)
 }

@@ -38,6 +38,8 @@ type session struct {
 
 	stager  *stager
 	sweeper *sweeper
+	// meter is nil unless metrics are served.
+	meter *meter
 
 	lastReport, lastAudit time.Time
 }
@@ -131,7 +133,8 @@ func (s *session) open(ctx context.Context) (err error) {
 }
 
 // noteCommit runs in the stager's writer. The summary and the checkpoint are not read until that has finished.
-func (s *session) noteCommit(cut *destination.AppliedCut, events int64) {
+func (s *session) noteCommit(cut *destination.AppliedCut, advances []destination.Advance, events int64) {
+	s.meter.notePositions(advances)
 	if cut != nil {
 		s.checkpoint.Cut = *cut
 		s.worker.summary.Cut, s.worker.summary.LSN = cut.Number, cut.LSN

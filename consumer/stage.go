@@ -27,7 +27,7 @@ type stager struct {
 	dest    *destination.Destination
 	byTopic map[string]*table
 	// committed is called by the writer after each commit. A nil cut has left the stored one.
-	committed func(cut *destination.AppliedCut, events int64)
+	committed func(cut *destination.AppliedCut, advances []destination.Advance, events int64)
 
 	// moved lists the partitions whose positions the next commit stores.
 	moved        []*partition
@@ -183,7 +183,7 @@ func (s *stager) startCommit(ctx context.Context, cut *destination.AppliedCut) e
 		if err := s.dest.Commit(ctx, cut, advances, batches...); err != nil {
 			return err
 		}
-		s.committed(cut, events)
+		s.committed(cut, advances, events)
 		return nil
 	})
 }

@@ -31,6 +31,8 @@ func (p *publisher) report(ctx context.Context) {
 		commit.MissingColumns += len(record.MissingColumns())
 		if t.polls != nil {
 			commit.Polls = append(commit.Polls, t.reportPolls())
+		} else if !record.IsLoading() {
+			commit.Streaming = append(commit.Streaming, record.Name)
 		}
 		if record.IsLoading() {
 			commit.Loads = append(commit.Loads, telemetry.Load{Table: record.Name, Rows: record.LoadedRows, Estimated: record.EstimatedRows})

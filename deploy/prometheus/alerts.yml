@@ -10,7 +10,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No {{ $labels.role }} of pipeline {{ $labels.pipeline }} answers
-          description: The last line of its log has the cause. After exit code 2 or 3, a restart does not help.
+          description: lsnflow status, or the last line of its log, has the cause. After exit code 2 or 3, a restart does not help.
 
       - alert: LsnflowNoActiveWorker
         expr: max by (job, pipeline, role) (lsnflow_active) == 0
@@ -67,6 +67,16 @@ groups:
         annotations:
           summary: The destination of pipeline {{ $labels.pipeline }} is {{ $value | humanizeDuration }} old
           description: The consumer is behind, or the producer has stopped. Run lsnflow status.
+
+      - alert: LsnflowTableLag
+        expr: >-
+          max by (job, pipeline, schema, table) (lsnflow_table_lag_seconds{role="consumer"}) > 300
+          unless on (job, pipeline) lsnflow_consumer_lag_seconds > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Table {{ $labels.schema }}.{{ $labels.table }} in pipeline {{ $labels.pipeline }} is {{ $value | humanizeDuration }} behind at the destination
+          description: The other tables go on. It is catching up, or waits for a table that a constraint ties it to. Run lsnflow status.
 
       - alert: LsnflowRowsParked
         expr: max by (job, pipeline, role) (lsnflow_parked_rows) > 0

@@ -89,3 +89,18 @@ tests:
           - { labels: '{alertname="LsnflowPollsStale",table="held"}', value: 1 }
           - { labels: '{alertname="LsnflowComparisonsStale",table="held"}', value: 1 }
           - { labels: '{alertname="LsnflowHashLimitNear",table="held"}', value: 1 }
+
+  - name: one table is held, and another pipeline lags as a whole
+    interval: 1m
+    input_series:
+      - { series: 'lsnflow_consumer_lag_seconds{job="j",pipeline="p",role="consumer",instance="a"}', values: 5x12 }
+      - { series: 'lsnflow_table_lag_seconds{job="j",pipeline="p",role="consumer",instance="a",schema="dbo",table="held"}', values: 0+60x12 }
+      - { series: 'lsnflow_table_lag_seconds{job="j",pipeline="p",role="consumer",instance="a",schema="dbo",table="free"}', values: 5x12 }
+      - { series: 'lsnflow_consumer_lag_seconds{job="j",pipeline="q",role="consumer",instance="b"}', values: 0+60x12 }
+      - { series: 'lsnflow_table_lag_seconds{job="j",pipeline="q",role="consumer",instance="b",schema="dbo",table="any"}', values: 0+60x12 }
+    promql_expr_test:
+      - expr: count by (alertname, pipeline, table) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples:
+          - { labels: '{alertname="LsnflowTableLag",pipeline="p",table="held"}', value: 1 }
+          - { labels: '{alertname="LsnflowConsumerLag",pipeline="q"}', value: 1 }

@@ -55,6 +55,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	if s.parked != nil {
 		to.gauge("parked_rows", "Rows set aside as too large for Kafka, or as refused by the destination.", float64(*s.parked))
 	}
+	to.tableLags(s)
 	if c.role == Producer {
 		to.producer(s)
 		return

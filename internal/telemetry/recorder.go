@@ -58,6 +58,8 @@ type work struct {
 	tables         int
 	loads          []Load
 	polls          []Polls
+	streaming      []schema.TableName
+	tablesApplied  TablesApplied
 	missingColumns int
 	parked         *int64
 	backlog        *Backlog
@@ -85,7 +87,9 @@ type Publication struct {
 	Tables int
 	Loads  []Load
 	Polls  []Polls
-	Parked int64
+	// Streaming names the tables that are loaded, and read from the log.
+	Streaming []schema.TableName
+	Parked    int64
 	// MissingColumns counts the columns that the source has and CDC does not record.
 	MissingColumns int
 }
@@ -174,7 +178,7 @@ func (r *Recorder) Failed() {
 // Progressed ends a run of failures.
 func (r *Recorder) Progressed() { r.update(func() { r.failingSince = time.Time{} }) }
 
-// Published records a producer's commit. The Recorder keeps p.Loads and p.Polls.
+// Published records a producer's commit. The Recorder keeps p's lists.
 func (r *Recorder) Published(p Publication) {
 	r.update(func() {
 		r.commits, r.lastCommit = r.commits+1, time.Now()
@@ -184,6 +188,7 @@ func (r *Recorder) Published(p Publication) {
 		r.tables = p.Tables
 		r.loads = p.Loads
 		r.polls = p.Polls
+		r.streaming = p.Streaming
 		r.parked = &p.Parked
 		r.missingColumns = p.MissingColumns
 	})

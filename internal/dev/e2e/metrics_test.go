@@ -148,6 +148,7 @@ func TestMetricsCountEventsAndParkedRows(t *testing.T) {
 			applier.awaitValue("applied_events_total", 10)
 			applier.awaitValue("active", 1)
 			applier.awaitBetween("consumer_lag_seconds", 0, 60)
+			applier.awaitBetween(`table_lag_seconds table="T"`, 0, 60)
 			if consistency == "transaction" {
 				applier.awaitBetween("latency_seconds_count", 1, 4)
 			}
@@ -202,6 +203,7 @@ func TestTheLagOfAStuckProducerGrows(t *testing.T) {
 	publisher.awaitValue("producer_lag_seconds", 0)
 	p.insert("T", "1")
 	publisher.awaitBetween("producer_lag_seconds", 1, patience.Seconds())
+	publisher.awaitBetween(`table_lag_seconds table="T"`, 1, patience.Seconds())
 	publisher.awaitBetween("retention_headroom_seconds", 71*3600, 72*3600-1)
 }
 

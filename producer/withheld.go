@@ -75,12 +75,12 @@ func (w *worker) lastPublished(ctx context.Context, topic string, topicExists bo
 	if !topicExists {
 		return published, nil
 	}
-	events, err := w.lastEvents(ctx, topic)
+	events, err := control.LastEvents(ctx, w.cluster, topic)
 	for _, event := range events {
 		published.Columns = slices.DeleteFunc(published.Columns, func(column schema.Column) bool {
-			return !slices.ContainsFunc(event.decoder.Table().Columns, func(had schema.Column) bool { return had.Name == column.Name })
+			return !slices.ContainsFunc(event.Decoder.Table().Columns, func(had schema.Column) bool { return had.Name == column.Name })
 		})
-		had := ruleBeforeLoss(published.Name, event.decoder.Table(), nil)
+		had := ruleBeforeLoss(published.Name, event.Decoder.Table(), nil)
 		for i, column := range published.Columns {
 			published.Columns[i].Redaction = string(had.MaskOf(0, column.Name).And(rules.Mask(column.Redaction)))
 		}

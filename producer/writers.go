@@ -8,12 +8,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/fault"
-	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/reconcile"
 	"github.com/lsnflow/lsnflow/internal/retry"
 	"github.com/lsnflow/lsnflow/internal/source"
-	"github.com/lsnflow/lsnflow/schema"
 )
 
 // markerOffsets is the most that a broker's own records take between two transactions.
@@ -60,50 +59,14 @@ func (e *eventTopics) checkOwner(ctx context.Context, t *reconcile.Table, ends [
 	if !slices.ContainsFunc(ends, func(end int64) bool { return end > 0 }) {
 		return nil
 	}
-	events, err := e.worker.lastEvents(ctx, t.Record.Topic.Name)
+	events, err := control.LastEvents(ctx, e.worker.cluster, t.Record.Topic.Name)
 	for _, event := range events {
-		owner, _ := event.decoder.Pipeline(event.record.Value) // empty if the record does not decode
-		if owner != "" && owner != string(e.worker.pipeline) {
+		if owner := event.Pipeline(); owner != "" && owner != e.worker.pipeline {
 			return fault.New(fault.ForeignRecords, "topic %s, which %s would get, belongs to pipeline %s", t.Record.Topic.Name, t.Record.Name, owner).
 				Fix("put {pipeline} into LSNFLOW_TOPIC, or delete the topic if that pipeline is gone for good")
 		}
 	}
 	return err
-}
-
-type lastEvent struct {
-	record  *kgo.Record
-	decoder *schema.Decoder
-}
-
-// lastEvents returns each partition's, if it has a schema of lsnflow's.
-func (w *worker) lastEvents(ctx context.Context, topic string) ([]lastEvent, error) {
-	stable, err := w.cluster.StableOffsets(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	var events []lastEvent
-	for partition, end := range stable[topic] {
-		last, err := w.cluster.Last(ctx, topic, int32(partition), end, func(record *kgo.Record) bool { return record.Value != nil })
-		if err != nil {
-			return nil, err
-		}
-		if last == nil {
-			continue
-		}
-		id, err := schema.SchemaID(last.Value)
-		if err != nil {
-			continue
-		}
-		text, err := w.cluster.Registry.Schema(ctx, id)
-		if err != nil && !errors.Is(err, kafka.ErrNoSchema) {
-			return nil, err
-		}
-		if decoder, err := schema.NewDecoder(text); err == nil {
-			events = append(events, lastEvent{last, decoder})
-		}
-	}
-	return events, nil
 }
 
 // checkOffset ends the session if a record did not land next after the table's last one. The next session then reads

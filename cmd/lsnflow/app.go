@@ -39,7 +39,7 @@ type app struct {
 var commands = []func(*app) *cobra.Command{
 	(*app).changesCommand, (*app).consumeCommand, (*app).demoCommand, (*app).disableCommand, (*app).doctorCommand,
 	(*app).enableCommand, (*app).healthCommand, (*app).parkedCommand, (*app).planCommand,
-	(*app).produceCommand, (*app).resyncCommand, (*app).sandboxCommand, (*app).statusCommand,
+	(*app).produceCommand, (*app).removeCommand, (*app).resyncCommand, (*app).sandboxCommand, (*app).statusCommand,
 	(*app).tailCommand, (*app).verifyCommand,
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/sandbox/syntax"
 	"github.com/lsnflow/lsnflow/internal/sandbox/value"
@@ -20,14 +21,16 @@ type view struct {
 	withViews bool // perTable is also called for users' views
 }
 
-func findView(name syntax.Name) *view {
-	if name.Schema == "" {
-		return nil
+// findView knows the views of the server in any database, and the others in the current one.
+func (s *Session) findView(name syntax.Name) *view {
+	schema, object := fold(name.Schema), fold(name.Object)
+	switch ofServer := object == "databases" || object == "sysdatabases"; {
+	case name.Database != "" && fold(name.Database) != fold(s.tx.db.name) && !ofServer:
+		return views[fold(name.String())]
+	case schema == "sys", (schema == "" || schema == "dbo") && strings.HasPrefix(object, "sys"):
+		return views[object]
 	}
-	if fold(name.Schema) == "sys" {
-		return views[fold(name.Object)]
-	}
-	return views[fold(name.String())]
+	return views[schema+"."+object]
 }
 
 func (v *view) fill(s *Session, src *source) {
@@ -62,6 +65,15 @@ var (
 	bit    = value.OfBool
 )
 
+var actionCodes = map[string]int{"CASCADE": 1, "SET NULL": 2, "SET DEFAULT": 3}
+
+func either[T any](first bool, a, b T) T {
+	if first {
+		return a
+	}
+	return b
+}
+
 var views = map[string]*view{
 	"databases": {
 		columns: syntax.ParseColumns("name sysname, database_id int, is_cdc_enabled bit, collation_name sysname, state_desc nvarchar(60), replica_id uniqueidentifier"),
@@ -72,6 +84,15 @@ var views = map[string]*view{
 			}
 		},
 	},
+	"sysdatabases": {
+		columns: syntax.ParseColumns("name sysname"),
+		whole: func(s *Session, out *table) {
+			for _, db := range s.server.allDatabases() {
+				out.put(text(db.name))
+			}
+		},
+	},
+	"sysobjects": {columns: syntax.ParseColumns("id int, name sysname, type char(2), xtype char(2), sysstat smallint"), whole: listOldObjects},
 	"database_recovery_status": {
 		columns: syntax.ParseColumns("database_id int, database_guid uniqueidentifier, family_guid uniqueidentifier, recovery_fork_guid uniqueidentifier"),
 		whole: func(s *Session, out *table) {
@@ -174,7 +195,7 @@ var views = map[string]*view{
 			for _, c := range t.columns {
 				if c.Default != nil {
 					definition := value.Value{S: c.Default.Text, Valid: s.may(viewDefinition, t.name)}
-					out.put(number(t.id), number(c.id), text(t.defaultName(&c)), definition, number(t.defaultID(&c)))
+					out.put(number(t.id), number(c.id), text(c.Default.Name), definition, number(t.defaultID(&c)))
 				}
 			}
 		},
@@ -185,7 +206,18 @@ var views = map[string]*view{
 		perTable: func(_ *Session, t, out *table) {
 			for _, r := range t.rules {
 				if r.Check == nil {
-					out.put(number(t.id), text(r.Name), number(r.id), number(r.parent), bit(r.disabled), bit(r.untrusted), number(0), number(0))
+					out.put(number(t.id), text(r.Name), number(r.id), number(r.parent), bit(r.disabled), bit(r.untrusted),
+						number(actionCodes[r.Actions["DELETE"]]), number(actionCodes[r.Actions["UPDATE"]]))
+				}
+			}
+		},
+	},
+	"check_constraints": {
+		columns: syntax.ParseColumns("parent_object_id int, name sysname, object_id int"),
+		perTable: func(_ *Session, t, out *table) {
+			for _, r := range t.rules {
+				if r.Check != nil {
+					out.put(number(t.id), text(r.Name), number(r.id))
 				}
 			}
 		},

@@ -54,6 +54,7 @@ func (s *Session) createTable(node *syntax.CreateTable) *table {
 	if isTemporary(node.Table) && len([]rune(node.Table.Object)) > 116 {
 		value.Raise(193, "The object or column name starting with '%s' is too long. The maximum length is 116 characters.", node.Table.Object)
 	}
+	s.tx.find(node.Table) // refuses another database's
 	settings, schemaID := s.tx.settings(), 1
 	if node.Table.Schema != "" {
 		schemaID = settings.schemaID(node.Table.Schema)
@@ -87,6 +88,9 @@ func (s *Session) extend(t *table, columns []syntax.ColumnDef, indexes []syntax.
 			sc := &scope{session: s}
 			sc.addTable(t, t.name.Object)
 			c.Type = sc.compile(c.Computed).typ
+		}
+		if s.noPadding && c.Type.HasLength() && !c.Type.Unicode() {
+			value.Refuse("a %s column that is created under SET ANSI_PADDING OFF", c.Type.Name())
 		}
 		// A constant default is kept beside the rows, where capture does not see it.
 		if fallback := s.defaultOf(c); c.generated() || c.NotNull && fallback.level != constantLevel {
@@ -130,7 +134,20 @@ func (t *table) addColumn(def syntax.ColumnDef) {
 	}
 	def.NotNull = def.NotNull || def.Identity || def.Type.Kind == value.RowVersion && !def.Null
 	t.lastColumnID++
+	def.Default = t.namedDefault(def.Default, def.Name)
 	t.columns = append(t.columns, column{ColumnDef: def, id: t.lastColumnID})
+}
+
+func (s *Session) addDefault(t *table, fallback *syntax.Default) {
+	t.columns = slices.Clone(t.columns)
+	c := &t.columns[t.mustPosition(fallback.For)]
+	if c.Default != nil {
+		value.Raise(1781, "Column already has a DEFAULT bound to it.")
+	} else if c.generated() {
+		value.Raise(1752, "Column '%s' in table '%s' is invalid for creating a default constraint.", c.Name, t.name.Object)
+	}
+	c.Default = t.namedDefault(fallback, c.Name)
+	s.defaultOf(c) // refuses now what no INSERT could run
 }
 
 // addIndex defines an index; the columns from firstNew on come with it.
@@ -153,7 +170,10 @@ func (t *table) addIndex(def syntax.IndexDef, firstNew int) {
 		t.placement = cmp.Or(x.On, t.placement)
 	}
 	if x.Name == "" {
-		x.Name = fmt.Sprintf("%s__%s__%08X%08X", map[bool]string{true: "PK", false: "UQ"}[x.Primary], t.name.Object, t.id, x.id)
+		x.Name = fmt.Sprintf("%s__%s__%08X%08X", either(x.Primary, "PK", "UQ"), t.name.Object, t.id, x.id)
+	}
+	for _, name := range def.Included {
+		t.mustPosition(name)
 	}
 	for _, name := range def.Columns {
 		at := t.position(name)
@@ -205,6 +225,9 @@ func (s *Session) rebuild(t, old *table, copyRow func(from, to []value.Value)) {
 }
 
 func (s *Session) alterTable(node *syntax.AlterTable) {
+	if node.IfExists && !slices.ContainsFunc(s.objectsOf(s.writable(node.Table)), func(o object) bool { return fold(o.name.Object) == fold(node.DropConstraint) }) {
+		return
+	}
 	t := s.tx.edit(s.writable(node.Table))
 	t.modified = s.server.now(value.DateTime)
 	switch {
@@ -217,6 +240,9 @@ func (s *Session) alterTable(node *syntax.AlterTable) {
 	case node.DropColumns == nil:
 		s.extend(t, node.Add.Columns, node.Add.Indexes)
 		s.addRules(t, node.Add.Rules, node.Validate)
+		for _, fallback := range node.Add.Defaults {
+			s.addDefault(t, fallback)
+		}
 	}
 	for _, name := range node.DropColumns {
 		s.dropColumn(t, name)
@@ -241,7 +267,7 @@ func (s *Session) dropColumn(t *table, name string) {
 		value.Raise(4924, "ALTER TABLE DROP COLUMN failed because column '%s' does not exist in table '%s', or is its last.", name, t.name)
 	}
 	if t.unindexed(at); t.columns[at].Default != nil {
-		value.Raise(5074, "The object '%s' is dependent on column '%s'.", t.defaultName(&t.columns[at]), name)
+		value.Raise(5074, "The object '%s' is dependent on column '%s'.", t.columns[at].Default.Name, name)
 	}
 	t.columns = slices.Delete(slices.Clone(t.columns), at, at+1)
 	s.rebuild(t, &old, func(from, to []value.Value) {
@@ -276,16 +302,17 @@ func (t *table) defaultID(c *column) int {
 	return 1<<30 | t.id<<10 | c.id
 }
 
-func (t *table) defaultName(c *column) string {
-	if c.Default.Name != "" {
-		return c.Default.Name
+// namedDefault returns a column's default, which may be nil, with the name that the server gives to one without.
+func (t *table) namedDefault(fallback *syntax.Default, column string) *syntax.Default {
+	if fallback == nil || fallback.Name != "" {
+		return fallback
 	}
-	return fmt.Sprintf("DF__%s__%s__%08X", t.name.Object, c.Name, t.id)
+	return &syntax.Default{Name: fmt.Sprintf("DF__%s__%s__%08X", t.name.Object, column, t.id), Text: fallback.Text, Value: fallback.Value}
 }
 
 func (s *Session) dropConstraint(t *table, name string) {
 	for at := range t.columns {
-		if c := &t.columns[at]; c.Default != nil && fold(t.defaultName(c)) == fold(name) {
+		if c := &t.columns[at]; c.Default != nil && fold(c.Default.Name) == fold(name) {
 			t.columns = slices.Clone(t.columns)
 			t.columns[at].Default = nil
 			return
@@ -300,7 +327,7 @@ func (s *Session) dropConstraint(t *table, name string) {
 			value.Raise(3725, "The constraint '%s' is being referenced by table '%s', foreign key constraint '%s'.", name, child.name.Object, r.Name)
 		}
 	}
-	old, at := *t, slices.IndexFunc(t.indexes, func(x index) bool { return fold(x.Name) == fold(name) })
+	old, at := *t, t.indexPlace(name)
 	if at < 0 {
 		value.Raise(3728, "'%s' is not a constraint.", name)
 	}
@@ -330,6 +357,16 @@ func (s *Session) dropTable(c *syntax.Command) {
 		s.dropInstance(id)
 	}
 	s.tx.remove(t)
+}
+
+// dropAbsent serves the scripts that begin by dropping whatever they create.
+func (s *Session) dropAbsent(c *syntax.Command) {
+	in := s.tx.settings()
+	if map[string]bool{"DROP SCHEMA": in.schemaID(c.Name.Object) != 0, "DROP TYPE": in.aliasID(c.Name) != 0, "DROP FUNCTION": in.function(c.Name) != nil}[c.Verb] {
+		value.Refuse("%s", c.Verb)
+	} else if !c.IfExists {
+		value.Raise(3701, "Cannot drop '%s', because it does not exist or you do not have permission.", c.Name)
+	}
 }
 
 // userTable is writable for the statements that would leave capture without its tables.

@@ -100,7 +100,7 @@ func (s *Session) defaultOf(c *column) *expr {
 	if c.Default == nil {
 		return literal(c.Type, value.Null)
 	}
-	return s.constant(c.Default.Value).to(c.Type, false)
+	return (&scope{session: s, isDefault: true}).compile(c.Default.Value).to(c.Type, false)
 }
 
 func (s *Session) insert(node *syntax.Insert) int64 {
@@ -266,7 +266,7 @@ func (s *Session) modify(node *syntax.Modify) int64 {
 		t.unpack(w.row, e.row)
 		w.store(e)
 	}
-	event := map[bool]string{true: "DELETE", false: "UPDATE"}[node.Set == nil]
+	event := either(node.Set == nil, "DELETE", "UPDATE")
 	s.enforceRules(w.table, event, before, after)
 	s.tx.newChangeLog(t).addModified(positions, before, after)
 	s.track(w.table, before, after)

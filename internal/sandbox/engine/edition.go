@@ -41,5 +41,5 @@ func (s *Session) requireCDCEdition() {
 func listServices(s *Session, out *table) {
 	const stopped, running = 1, 4
 	out.put(text("SQL Server (MSSQLSERVER)"), number(running))
-	out.put(text("SQL Server Agent (MSSQLSERVER)"), number(map[bool]int{true: running, false: stopped}[s.server.edition.Load().hasAgent]))
+	out.put(text("SQL Server Agent (MSSQLSERVER)"), number(either(s.server.edition.Load().hasAgent, running, stopped)))
 }

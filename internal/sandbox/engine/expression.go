@@ -65,6 +65,7 @@ type scope struct {
 	sources []*source
 	reads   uint // a bit for each level that the expression being compiled has read
 
+	isDefault    bool
 	mayAggregate bool
 	aggregates   []*aggregate
 	windows      []*window
@@ -78,6 +79,8 @@ func literal(t value.Type, v value.Value) *expr {
 }
 
 func (e *expr) holds() bool { return e.eval().N != 0 }
+
+func (e *expr) isNull() bool { return e.level == constantLevel && !e.eval().Valid }
 
 // cached makes a constant evaluate once, and only when it is first needed.
 func (e *expr) cached() *expr {
@@ -134,6 +137,9 @@ func (s *scope) compileNode(node syntax.Expr) *expr {
 	case *syntax.Variable:
 		return s.session.variableValue(node.Name)
 	case *syntax.Column:
+		if node.DoubleQuoted && s.session.noQuotedNames {
+			value.Refuse("a string in double quotes, under SET QUOTED_IDENTIFIER OFF")
+		}
 		return s.column(node)
 	case *syntax.Call:
 		return s.call(node)
@@ -157,7 +163,11 @@ func (s *scope) compileNode(node syntax.Expr) *expr {
 	case *syntax.Unary:
 		return unary(node.Op, s.compile(node.Operand))
 	case *syntax.Binary:
-		return binaryOperation(node.Op, s.compile(node.Left), s.compile(node.Right))
+		left, right := s.compile(node.Left), s.compile(node.Right)
+		if s.session.noANSINulls && (node.Op == "=" || node.Op == "<>") && (left.isNull() || right.isNull()) {
+			value.Refuse("a comparison with NULL, under SET ANSI_NULLS OFF")
+		}
+		return binaryOperation(node.Op, left, right)
 	case *syntax.Logical:
 		return logical(node.Or, s.compileAll(node.Terms))
 	case *syntax.Case:
@@ -313,7 +323,7 @@ func like(text, pattern *expr) *expr {
 			var err error
 			compiled, err = regexp.Compile(flags + "^" + strings.NewReplacer("%", ".*", "_", ".").Replace(regexp.QuoteMeta(b.S)) + " *$")
 			if err != nil || strings.Contains(b.S, "[") {
-				value.Raise(value.Unsupported, "The stand-in does not know this LIKE pattern.")
+				value.Refuse("LIKE with [ ] in its pattern")
 			}
 		}
 		return value.OfBool(compiled.MatchString(a.S))

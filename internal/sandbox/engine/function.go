@@ -42,6 +42,7 @@ func parseName(text string) syntax.Name {
 		if fold(parts[0]) == "tempdb" && strings.HasPrefix(parts[2], "#") {
 			return syntax.Name{Schema: "tempdb", Object: parts[2]}
 		}
+		return syntax.Name{Database: parts[0], Schema: parts[1], Object: parts[2]}
 	}
 	return syntax.Name{}
 }
@@ -118,10 +119,12 @@ var functions = map[string]function{
 		}
 		return value.Null
 	}},
-	"sql_variant_property":   {variantType, takes(variantType, nameType), 0, variantProperty},
-	"sys.fn_cdc_get_max_lsn": {lsnType, nil, 0, (*Session).maxLSN},
-	"serverproperty":         {nameType, takes(nameType), 0, (*Session).serverProperty},
-	"min_active_rowversion":  {value.Sized(value.Binary, 8), nil, 0, (*Session).minActiveRowVersion},
+	"fulltextserviceproperty": {intType, takes(nameType), 0, func(*Session, []value.Value) value.Value { return value.OfInt(0) }},
+	"suser_sname":             {nameType, nil, 0, func(s *Session, _ []value.Value) value.Value { return value.OfString(s.login.name) }},
+	"sql_variant_property":    {variantType, takes(variantType, nameType), 0, variantProperty},
+	"sys.fn_cdc_get_max_lsn":  {lsnType, nil, 0, (*Session).maxLSN},
+	"serverproperty":          {nameType, takes(nameType), 0, (*Session).serverProperty},
+	"min_active_rowversion":   {value.Sized(value.Binary, 8), nil, 0, (*Session).minActiveRowVersion},
 
 	"change_tracking_current_version":   {bigintType, nil, 0, (*Session).currentVersion},
 	"change_tracking_min_valid_version": {bigintType, takes(intType), 0, (*Session).minValidVersion},
@@ -131,11 +134,16 @@ func (s *Session) variableValue(name string) *expr {
 	switch fold(name) {
 	case "@@trancount":
 		return literal(intType, value.OfInt(s.depth))
+	case "@@version":
+		return literal(nameType, value.OfString(Version))
 	case "@@dbts":
 		last, _ := s.tx.db.rowVersions.bounds()
 		return literal(value.Sized(value.VarBinary, 8), rowVersionValue(last))
 	case "@@lock_timeout":
 		return literal(intType, value.OfInt(s.lockTimeout.Milliseconds()))
+	}
+	if strings.HasPrefix(name, "@@") {
+		value.Refuse("the function %s", name)
 	}
 	v := s.variable(name)
 	return literal(v.Type, v.Value)
@@ -186,6 +194,12 @@ func (s *scope) genericCall(name string, call *syntax.Call) *expr {
 		checkArguments(call, 0, 0)
 		s.reads |= 1 << outerLevel
 		return &expr{typ: value.Of(value.GUID), eval: newGUID}
+	case "newsequentialid":
+		checkArguments(call, 0, 0)
+		if s.reads |= 1 << outerLevel; !s.isDefault {
+			value.Raise(302, "The newsequentialid() built-in function can only be used in a DEFAULT expression.")
+		}
+		return &expr{typ: value.Of(value.GUID), eval: s.session.server.nextGUID}
 	case "isnull":
 		args := arguments(2, 2)
 		if args[0].typ.Kind != value.Untyped {
@@ -204,17 +218,14 @@ func (s *scope) genericCall(name string, call *syntax.Call) *expr {
 			}
 			return value.OfInt(arg.typ.Size())
 		})
-	case "lower":
-		arg := asText(arguments(1, 1)[0])
-		return mapped(arg.typ, arg, func(v value.Value) value.Value { return value.OfString(strings.ToLower(v.S)) })
+	case "lower", "upper":
+		arg, change := asText(arguments(1, 1)[0]), map[string]func(string) string{"lower": strings.ToLower, "upper": strings.ToUpper}[name]
+		return mapped(arg.typ, arg, func(v value.Value) value.Value { return value.OfString(change(v.S)) })
 	case "replicate":
 		args := arguments(2, 2)
 		return replicate(asText(args[0]), args[1].to(intType, false))
 	}
-	if call.Name.Schema != "" {
-		value.Raise(4121, "Cannot find the user-defined function or aggregate \"%s\".", call.Name)
-	}
-	value.Raise(195, "'%s' is not a recognized built-in function name.", call.Name)
+	value.Refuse("the function %s", call.Name)
 	return nil
 }
 

@@ -94,6 +94,7 @@ type lateOutput struct{ late *LateTransaction }
 func (o lateOutput) Fail(err *value.Error) { o.late.failure = cmp.Or(o.late.failure, err) }
 func (lateOutput) Columns([]Column)        {}
 func (lateOutput) Row([]value.Value)       {}
+func (lateOutput) Print(string)            {}
 func (lateOutput) Done(int64)              {}
 func (lateOutput) DatabaseChanged(string)  {}
 func (lateOutput) TransactionBegan()       {}

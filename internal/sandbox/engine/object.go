@@ -2,12 +2,13 @@ package engine
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/sandbox/syntax"
 	"github.com/lsnflow/lsnflow/internal/sandbox/value"
 )
 
-// object is a table, a view or a trigger, as sys.objects has it. A trigger shows to whoever sees its table.
+// object is a table, a view, a trigger or a constraint, as sys.objects has it. A table's parts show to whoever sees the table.
 type object struct {
 	id, parent        int
 	name              syntax.Name
@@ -25,9 +26,25 @@ func (s *Session) objectsOf(t *table) []object {
 		objects[0].kind = "V "
 		objects[0].definition = definition(t.view.Module)
 	}
+	in := func(name string) syntax.Name { return syntax.Name{Schema: t.name.Schema, Object: name} }
+	constraint := func(id int, name, kind string) {
+		objects = append(objects, object{id: id, parent: t.id, name: in(name), kind: kind, created: t.created, modified: t.created, system: t.system})
+	}
 	for _, g := range t.triggers {
-		name := syntax.Name{Schema: t.name.Schema, Object: g.Name.Object}
-		objects = append(objects, object{g.id, t.id, name, "TR", g.created, g.modified, false, definition(g.Module), g.Events})
+		objects = append(objects, object{g.id, t.id, in(g.Name.Object), "TR", g.created, g.modified, false, definition(g.Module), g.Events})
+	}
+	for _, r := range t.rules {
+		constraint(r.id, r.Name, either(r.Check == nil, "F ", "C "))
+	}
+	for i := range t.indexes {
+		if x := &t.indexes[i]; x.Constraint {
+			constraint(1<<29|t.id<<10|x.id, x.Name, either(x.Primary, "PK", "UQ"))
+		}
+	}
+	for i := range t.columns {
+		if c := &t.columns[i]; c.Default != nil {
+			constraint(t.defaultID(c), c.Default.Name, "D ")
+		}
 	}
 	return objects
 }
@@ -43,15 +60,18 @@ func (s *Session) objects() (all []object) {
 
 func (s *Session) objectID(args []value.Value) value.Value {
 	name := parseName(args[0].S)
-	t, trigger := s.tx.find(name), -1
-	if t == nil {
-		t, trigger = s.tx.findTrigger(name)
+	var candidates []object
+	if t := s.tx.find(name); t == nil {
+		candidates = s.objects()
+	} else if s.sees(t) && (!isTemporary(name) || name.Schema == "tempdb") {
+		candidates, name = s.objectsOf(t), t.name
 	}
-	if !s.sees(t) || isTemporary(name) && name.Schema != "tempdb" {
-		return value.Null
+	for _, o := range candidates {
+		if strings.EqualFold(o.name.Object, name.Object) && nameKey(o.name) == nameKey(name) {
+			return value.Value{N: int64(o.id), Valid: len(args) == 1 || fold(args[1].S) == fold(o.kind)}
+		}
 	}
-	found := s.objectsOf(t)[trigger+1]
-	return value.Value{N: int64(found.id), Valid: len(args) == 1 || fold(args[1].S) == fold(found.kind)}
+	return value.Null
 }
 
 func listObjects(s *Session, out *table) {
@@ -61,9 +81,17 @@ func listObjects(s *Session, out *table) {
 	}
 }
 
+// listOldObjects is sysobjects, by which older scripts look for what to drop.
+func listOldObjects(s *Session, out *table) {
+	for _, o := range s.objects() {
+		out.put(number(o.id), text(o.name.Object), text(either(o.kind == "PK" || o.kind == "UQ", "K ", o.kind)), text(o.kind),
+			number(map[string]int{"V ": 2, "U ": 3, "TR": 8}[o.kind]))
+	}
+}
+
 func listModules(s *Session, out *table) {
 	for _, o := range s.objects() {
-		if o.kind != "U " {
+		if o.kind == "V " || o.kind == "TR" {
 			out.put(number(o.id), o.definition)
 		}
 	}

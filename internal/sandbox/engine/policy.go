@@ -18,18 +18,22 @@ type policy struct {
 
 func (s *Session) createFunction(node *syntax.CreateFunction) {
 	changed := s.changeSettings()
-	changed.functions = append(slices.Clip(changed.functions), node)
+	changed.functions = withEntry(changed.functions, nameKey(node.Name), node)
+}
+
+func (s settings) function(name syntax.Name) *syntax.CreateFunction {
+	return s.functions[nameKey(name)]
 }
 
 func (s *Session) createPolicy(node *syntax.CreatePolicy) {
 	changed := s.changeSettings()
-	at := slices.IndexFunc(changed.functions, func(f *syntax.CreateFunction) bool { return nameKey(f.Name) == nameKey(node.Function) })
-	if at < 0 {
+	function := changed.function(node.Function)
+	if function == nil {
 		value.Raise(33268, "Cannot find the object \"%s\" because it does not exist or you do not have permissions.", node.Function)
 	}
 	t := s.tx.mustFind(node.Table)
 	t.mustPosition(node.Column)
-	changed.policies = append(slices.Clip(changed.policies), policy{s.server.newID(), t.id, node.Name, node.Column, changed.functions[at]})
+	changed.policies = append(slices.Clip(changed.policies), policy{s.server.newID(), t.id, node.Name, node.Column, function})
 }
 
 func (s *Session) dropPolicy(name syntax.Name) {

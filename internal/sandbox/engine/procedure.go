@@ -27,6 +27,10 @@ var procedures = map[string]procedure{
 	// Every application lock is the database's writer lock.
 	"sp_getapplock": newProcedure(func(s *Session, _ arguments) { s.hold(s.tx.db.writer) },
 		"@Resource nvarchar(255), @LockMode varchar(32), @LockOwner varchar(32) = NULL, @LockTimeout int = NULL"),
+	"sp_addextendedproperty": newProcedure((*Session).addProperty, `@name sysname, @value sql_variant = NULL,
+		@level0type varchar(128) = NULL, @level0name sysname = NULL, @level1type varchar(128) = NULL, @level1name sysname = NULL,
+		@level2type varchar(128) = NULL, @level2name sysname = NULL`),
+	"sp_db_vardecimal_storage_format": newProcedure(func(*Session, arguments) {}, "@dbname sysname, @vardecimal_storage_format varchar(3)"),
 
 	"sp_cdc_enable_db":  newProcedure((*Session).enableDatabase, ""),
 	"sp_cdc_scan":       newProcedure((*Session).scanNow, ""),
@@ -47,13 +51,16 @@ var procedures = map[string]procedure{
 }
 
 func (s *Session) call(name syntax.Name, args []Parameter) {
-	isSystem := name.Schema == "" || fold(name.Schema) == "sys"
+	isSystem := slices.Contains([]string{"", "sys", "dbo"}, fold(name.Schema))
+	s.tx.find(name) // refuses another database's
 	if isSystem && fold(name.Object) == "sp_executesql" {
 		s.executeSQL(args)
 		return
 	}
 	p, ok := procedures[fold(name.Object)]
-	if !ok || !isSystem {
+	if !ok && isSystem && strings.HasPrefix(fold(name.Object), "sp_") {
+		value.Raise(2812, "The stand-in cannot run the procedure '%s'.", name)
+	} else if !ok || !isSystem {
 		value.Raise(2812, "Could not find stored procedure '%s'.", name)
 	}
 	if strings.HasPrefix(fold(name.Object), "sp_cdc_") && !s.login.sysadmin {
@@ -109,9 +116,9 @@ func (s *Session) executeSQL(args []Parameter) {
 	if len(args) > 1 {
 		params = syntax.ParseParameters(args[1].Value.S)
 	}
-	variables, outer, newest := s.variables, s.options, int(s.server.lastID.Load())
+	caller, newest := s.frame, int(s.server.lastID.Load())
 	defer func() {
-		s.variables, s.options = variables, outer
+		s.frame = caller
 		maps.DeleteFunc(s.temporary, func(_ string, t *table) bool { return t == nil || t.id > newest })
 	}()
 	s.variables = bind("sp_executesql", params, args[min(2, len(args)):])
@@ -120,7 +127,19 @@ func (s *Session) executeSQL(args []Parameter) {
 		if s.xactAbort && s.firing == nil { // checked here, while the call's own setting is in force
 			s.rollback()
 		}
+		err.Line = 0 // the call's own is the one that its author can find
 		panic(err)
+	}
+}
+
+// addProperty checks the table and the column that an extended property describes, and does not keep it.
+func (s *Session) addProperty(args arguments) {
+	if s.hold(s.tx.db.writer); fold(args["@level1type"].S) != "table" {
+		return
+	}
+	t := s.tx.find(syntax.Name{Schema: args["@level0name"].S, Object: args["@level1name"].S})
+	if t == nil || fold(args["@level2type"].S) == "column" && t.position(args["@level2name"].S) < 0 {
+		value.Raise(15135, "Object is invalid. Extended properties are not permitted on '%s', or the object does not exist.", args["@level1name"].S)
 	}
 }
 

@@ -22,7 +22,7 @@ func (s *Session) addRules(t *table, defs []syntax.Rule, validate bool) {
 	for _, def := range defs {
 		r := rule{Rule: def, id: s.server.newID(), untrusted: !validate}
 		if r.Name == "" {
-			r.Name = fmt.Sprintf("%s__%s__%08X", map[bool]string{true: "FK", false: "CK"}[r.Check == nil], t.name.Object, r.id)
+			r.Name = fmt.Sprintf("%s__%s__%08X", either(r.Check == nil, "FK", "CK"), t.name.Object, r.id)
 		}
 		if r.Check == nil {
 			s.link(t, &r)
@@ -38,6 +38,9 @@ func (s *Session) link(t *table, r *rule) {
 	parent := s.tx.mustFind(r.Parent)
 	if parent != t {
 		parent = s.tx.edit(parent)
+	}
+	if parent == t && len(r.Actions) > 0 {
+		value.Raise(1785, "Introducing FOREIGN KEY constraint '%s' on table '%s' may cause cycles or multiple cascade paths.", r.Name, t.name.Object)
 	}
 	if r.Referenced == nil {
 		r.Referenced = parent.indexes[0].Columns
@@ -111,8 +114,9 @@ func (t *table) reference(columns []string, e entry) (key entry, complete bool) 
 	return entry{key: string(encoded)}, true
 }
 
-func (t *table) indexNamed(name string) *index {
-	return &t.indexes[slices.IndexFunc(t.indexes, func(x index) bool { return x.Name == name })]
+// indexPlace returns the place of an index, or -1.
+func (t *table) indexPlace(name string) int {
+	return slices.IndexFunc(t.indexes, func(x index) bool { return fold(x.Name) == fold(name) })
 }
 
 func (s *Session) raiseConflict(verb, kind string, r *rule, t *table) {
@@ -134,9 +138,10 @@ func (s *Session) enforce(t *table, r *rule, verb string, rows []entry) {
 		return
 	}
 	parent := s.tx.table(r.parent)
+	keys := parent.indexes[parent.indexPlace(r.index)].rows
 	for _, e := range rows {
 		if key, complete := t.reference(r.Columns, e); complete {
-			if _, found := parent.indexNamed(r.index).rows.Get(key); !found {
+			if _, found := keys.Get(key); !found {
 				s.raiseConflict(verb, "FOREIGN KEY", r, parent)
 			}
 		}
@@ -151,10 +156,15 @@ func (s *Session) enforceRules(t *table, verb string, before, after []entry) {
 		}
 	}
 	for child, r := range s.tx.referencesTo(t) {
-		x, gone := t.indexNamed(r.index), map[entry]bool{}
-		for _, e := range before {
+		x, action, gone := &t.indexes[t.indexPlace(r.index)], r.Actions[verb], map[entry]bool{}
+		for i, e := range before {
 			key, complete := t.reference(x.Columns, e)
-			if _, kept := x.rows.Get(key); complete && !kept {
+			_, kept := x.rows.Get(key)
+			if kept && action != "" && after != nil { // an action follows the row, even if another takes its key
+				now, _ := t.reference(x.Columns, after[i])
+				kept = now == key
+			}
+			if complete && !kept {
 				gone[key] = true
 			}
 		}
@@ -162,7 +172,9 @@ func (s *Session) enforceRules(t *table, verb string, before, after []entry) {
 			continue
 		}
 		for e := range child.rows().Scan {
-			if key, _ := child.reference(r.Columns, e); gone[key] {
+			if key, _ := child.reference(r.Columns, e); gone[key] && action != "" {
+				value.Refuse("ON %s %s of the foreign key '%s', which would change rows of '%s'", verb, action, r.Name, child.name)
+			} else if gone[key] {
 				s.raiseConflict(verb, "REFERENCE", r, child)
 			}
 		}

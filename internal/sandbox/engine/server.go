@@ -9,6 +9,7 @@ package engine
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,6 +25,9 @@ import (
 
 // ServerName is the name that errors carry.
 const ServerName = "sandbox"
+
+// Version is @@VERSION, which no real server shares.
+const Version = "lsnflow stand-in"
 
 // Server is a set of databases.
 type Server struct {
@@ -106,6 +110,11 @@ func newGUID() value.Value {
 	b := make([]byte, 16)
 	rand.Read(b)
 	return value.OfString(string(b))
+}
+
+// nextGUID returns one that sorts after those before it: the last bytes count most.
+func (s *Server) nextGUID() value.Value {
+	return value.OfString(newGUID().S[:8] + string(binary.BigEndian.AppendUint64(nil, uint64(s.newID()))))
 }
 
 func (s *Server) createDatabase(name string) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -30,6 +31,7 @@ type Output interface {
 	Row([]value.Value) // the slice is reused
 	Done(rows int64)   // or NoCount
 	Fail(*value.Error)
+	Print(text string)
 	DatabaseChanged(name string)
 	TransactionBegan()
 	TransactionEnded(committed bool)
@@ -46,16 +48,15 @@ type Session struct {
 	home   *database
 	tx     *transaction // never nil; at depth zero it lasts one statement
 	depth  int          // @@TRANCOUNT
-	options
+	frame
 
 	temporary        map[string]*table
 	temporaryAtBegin map[string]*table // what a rollback returns to
 	bulk             *syntax.InsertBulk
 
-	ctx       context.Context // of the current request
-	variables map[string]*Parameter
-	steps     int
-	rowsRead  int64 // from users' tables, and not yet added to the server's count
+	ctx      context.Context // of the current request
+	steps    int
+	rowsRead int64 // from users' tables, and not yet added to the server's count
 	// held and failing are the faults of the current request, or nil.
 	held    *Hold
 	failing *statementFault
@@ -67,12 +68,18 @@ type Session struct {
 	late     *LateTransaction
 }
 
-type options struct {
+// frame is what a trigger or sp_executesql may change only until it returns.
+type frame struct {
+	variables map[string]*Parameter
+	line      int // of the statement that is running
+
 	lockTimeout    time.Duration
 	xactAbort      bool
 	formatOnly     bool
 	noCount        bool
 	identityInsert syntax.Name
+	// Scripts turn these off and on again. The stand-in refuses only what would then behave differently.
+	noPadding, noANSINulls, noQuotedNames bool
 }
 
 // LoginFailed is the number of the error for a wrong user or password.
@@ -95,7 +102,7 @@ func (s *Server) Connect(user, password, name string, out Output) *Session {
 // Reset rolls back, and returns the session to how it was after login.
 func (s *Session) Reset() {
 	s.rollback()
-	s.options, s.temporary = options{lockTimeout: noTimeout}, map[string]*table{}
+	s.frame, s.temporary = frame{lockTimeout: noTimeout}, map[string]*table{}
 	s.use(s.home)
 }
 
@@ -125,7 +132,7 @@ func (s *Session) request(ctx context.Context, serve func()) {
 		return
 	}
 	if err.Number != cancelled {
-		s.out.Fail(err)
+		s.fail(err)
 	}
 	if s.xactAbort || s.doomed || slices.Contains(abortsTransaction, err.Number) {
 		s.rollback()
@@ -165,7 +172,11 @@ func (s *Session) atomically(statement func()) {
 	if s.xactAbort || s.doomed || !slices.Contains(endsStatementOnly, err.Number) {
 		panic(err)
 	}
-	s.out.Fail(err)
+	s.fail(err)
+}
+
+func (s *Session) fail(err *value.Error) {
+	s.out.Fail(&value.Error{Number: err.Number, Message: err.Message, Line: cmp.Or(err.Line, s.line)})
 }
 
 func (s *Session) runBatch(statements []syntax.Statement) {
@@ -182,6 +193,7 @@ func (s *Session) runAll(statements []syntax.Statement) {
 }
 
 func (s *Session) run(statement syntax.Statement) {
+	s.line = cmp.Or(statement.Line(), s.line)
 	switch statement := statement.(type) {
 	case *syntax.Block:
 		s.runAll(statement.Body)
@@ -258,14 +270,18 @@ func (s *Session) execute(statement syntax.Statement) int64 {
 		s.defineTrigger(statement)
 	case *syntax.SwitchTrigger:
 		s.switchTrigger(statement)
-	case *syntax.TrackDatabase:
-		s.trackDatabase(statement)
+	case *syntax.AlterDatabase:
+		s.alterDatabase(statement)
+	case *syntax.Print:
+		s.out.Print(s.constant(statement.Text).to(textType, false).eval().S)
 	case *syntax.TrackTable:
 		s.trackTable(statement)
 	case *syntax.Command:
 		s.command(statement)
 	case *syntax.SetOption:
-		s.setOption(statement)
+		for _, option := range statement.Options {
+			s.setOption(option, statement)
+		}
 	case *syntax.Declare:
 		s.variables[fold(statement.Name)] = &Parameter{Type: statement.Type}
 		if statement.Value != nil {
@@ -305,24 +321,28 @@ func (p *Parameter) assign(e *expr) {
 	p.Value = e.to(p.Type, true).eval()
 }
 
-func (s *Session) setOption(set *syntax.SetOption) {
+// standingOptions are the settings that the stand-in always has.
+var standingOptions = []string{"ANSI_WARNINGS ON", "ARITHABORT ON", "CONCAT_NULL_YIELDS_NULL ON", "ANSI_NULL_DFLT_ON ON", "NUMERIC_ROUNDABORT OFF",
+	"IMPLICIT_TRANSACTIONS OFF", "NOEXEC OFF", "ROWCOUNT 0", "DATEFORMAT MDY", "LANGUAGE US_ENGLISH", "LANGUAGE ENGLISH"}
+
+func (s *Session) setOption(option string, set *syntax.SetOption) {
 	on := set.Setting == "ON"
+	isSwitch := on || set.Setting == "OFF"
 	number, err := strconv.Atoi(set.Setting)
-	switch isSwitch := on || set.Setting == "OFF"; {
-	case set.Option == "LOCK_TIMEOUT" && err == nil:
+	whenOn := map[string]*bool{"XACT_ABORT": &s.xactAbort, "FMTONLY": &s.formatOnly, "NOCOUNT": &s.noCount}[option]
+	whenOff := map[string]*bool{"ANSI_PADDING": &s.noPadding, "ANSI_NULLS": &s.noANSINulls, "QUOTED_IDENTIFIER": &s.noQuotedNames}[option]
+	switch {
+	case whenOn != nil && isSwitch:
+		*whenOn = on
+	case whenOff != nil && isSwitch:
+		*whenOff = !on
+	case option == "LOCK_TIMEOUT" && err == nil:
 		s.lockTimeout = time.Duration(number) * time.Millisecond
-	case set.Option == "XACT_ABORT" && isSwitch:
-		s.xactAbort = on
-	case set.Option == "FMTONLY" && isSwitch:
-		s.formatOnly = on
-	case set.Option == "IDENTITY_INSERT" && isSwitch:
+	case option == "IDENTITY_INSERT" && isSwitch:
 		s.setIdentityInsert(set.Table, on)
-	case set.Option == "DEADLOCK_PRIORITY" && !isSwitch: // one writer cannot deadlock
-	case set.Option == "NOCOUNT" && isSwitch:
-		s.noCount = on
-	case on && slices.Contains([]string{"ANSI_NULLS", "ANSI_PADDING", "ANSI_WARNINGS", "ARITHABORT", "QUOTED_IDENTIFIER"}, set.Option):
-	default:
-		value.Raise(195, "'%s %s' is not a recognized SET option.", set.Option, set.Setting)
+	case option == "DEADLOCK_PRIORITY" && (err == nil || slices.Contains([]string{"LOW", "NORMAL", "HIGH"}, set.Setting)): // one writer cannot deadlock
+	case !slices.Contains(standingOptions, option+" "+set.Setting):
+		value.Refuse("SET %s %s", option, set.Setting)
 	}
 }
 
@@ -349,7 +369,7 @@ func (s *Session) command(c *syntax.Command) {
 			s.begin(s.tx.db)
 			s.out.TransactionEnded(true)
 		}
-	case "SAVE TRANSACTION":
+	case "SAVE TRANSACTION", "SAVE TRAN":
 		if s.depth == 0 {
 			value.Raise(628, "Cannot issue SAVE TRANSACTION when there is no active transaction.")
 		}
@@ -376,6 +396,8 @@ func (s *Session) command(c *syntax.Command) {
 		s.dropTable(c)
 	case "DROP SECURITY POLICY":
 		s.dropPolicy(c.Name)
+	case "DROP PROCEDURE", "DROP PROC", "DROP SEQUENCE", "DROP SYNONYM", "DROP FUNCTION", "DROP TYPE", "DROP SCHEMA":
+		s.dropAbsent(c)
 	case "TRUNCATE TABLE":
 		s.truncate(c.Name)
 	default:
@@ -403,6 +425,22 @@ func (s *Session) databaseCommand(c *syntax.Command) {
 		value.Raise(3702, "Cannot drop database \"%s\" because it is currently in use.", db.name)
 	default:
 		s.server.dropDatabase(db)
+	}
+}
+
+// alterDatabase works in the database that it names, and then returns to the session's.
+func (s *Session) alterDatabase(node *syntax.AlterDatabase) {
+	switch db := s.server.database(cmp.Or(node.Database, s.tx.db.name)); {
+	case s.depth > 0:
+		value.Raise(226, "ALTER DATABASE statement not allowed within multi-statement transaction.")
+	case db == nil || !s.login.sysadmin && node.Tracking == nil:
+		value.Raise(5011, "User does not have permission to alter database '%s', or the database does not exist.", node.Database)
+	case node.Lacking != "":
+		value.Refuse("ALTER DATABASE SET %s", node.Lacking)
+	case node.Tracking != nil:
+		defer s.begin(s.tx.db)
+		s.begin(db)
+		s.atomically(func() { s.trackDatabase(node.Tracking) })
 	}
 }
 

@@ -65,7 +65,7 @@ func (s *scope) addSource(from syntax.Source) {
 		src.applied = applied
 	} else if from.Query != nil {
 		src = s.addTable(s.session.compileQuery(from.Query, nil).materialize(), alias)
-	} else if v := findView(from.Name); v != nil {
+	} else if v := s.session.findView(from.Name); v != nil {
 		if len(from.Args) != v.arguments {
 			value.Raise(216, "Wrong parameters were supplied for '%s'.", from.Name)
 		}

@@ -32,9 +32,12 @@ func (s *Session) switchRows(node *syntax.SwitchRows) {
 
 // alterIndex rebuilds, disables or drops an index. The DDL history shows none of them.
 func (s *Session) alterIndex(node *syntax.AlterIndex) {
+	if t := s.tx.find(node.Table); node.IfExists && (t == nil || t.indexPlace(node.Index) < 0) {
+		return
+	}
 	old := s.writable(node.Table)
 	t := s.tx.edit(old)
-	at := slices.IndexFunc(t.indexes, func(x index) bool { return fold(x.Name) == fold(node.Index) })
+	at := t.indexPlace(node.Index)
 	if at < 0 {
 		value.Raise(2727, "Cannot find index '%s'.", node.Index)
 	}

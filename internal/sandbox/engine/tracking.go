@@ -28,14 +28,8 @@ var retentionUnits = map[string]struct {
 	length time.Duration
 }{"MINUTES": {1, time.Minute}, "HOURS": {2, time.Hour}, "DAYS": {3, 24 * time.Hour}}
 
-func (s *Session) trackDatabase(node *syntax.TrackDatabase) {
-	if s.depth > 0 {
-		value.Raise(226, "ALTER DATABASE statement not allowed within multi-statement transaction.")
-	}
+func (s *Session) trackDatabase(node *syntax.TrackingOptions) {
 	name := s.tx.db.name
-	if node.Database != "" && fold(node.Database) != fold(name) {
-		value.Raise(value.Unsupported, "The stand-in alters only the current database.")
-	}
 	changed := s.changeSettings()
 	s.cleanedVersion() // under the old options
 	switch was := changed.tracking; {
@@ -44,8 +38,8 @@ func (s *Session) trackDatabase(node *syntax.TrackDatabase) {
 	case node.State != "ON" && was == nil:
 		value.Raise(5089, "Change tracking is disabled for database '%s'.", name)
 	case node.State != "OFF":
-		was = cmp.Or(was, &syntax.TrackDatabase{AutoCleanup: "ON", Retention: 2, Units: "DAYS"})
-		changed.tracking = &syntax.TrackDatabase{
+		was = cmp.Or(was, &syntax.TrackingOptions{AutoCleanup: "ON", Retention: 2, Units: "DAYS"})
+		changed.tracking = &syntax.TrackingOptions{
 			AutoCleanup: cmp.Or(node.AutoCleanup, was.AutoCleanup), Retention: cmp.Or(node.Retention, was.Retention), Units: cmp.Or(node.Units, was.Units),
 		}
 	case slices.ContainsFunc(s.tx.allTables(), func(t *table) bool { return t.tracking.log != nil }):
@@ -101,7 +95,7 @@ func (s *Session) track(t *table, before, after []entry) {
 		}
 	}
 	for i, e := range after {
-		add(map[bool]string{true: "U", false: "I"}[stays(i)], e)
+		add(either(stays(i), "U", "I"), e)
 	}
 }
 
@@ -167,7 +161,7 @@ func (s *Session) changeTable(t *table, after value.Value) *table {
 		}
 		// A row that is there now is new only if its earliest change is an insert.
 		if row[operation].S != "D" {
-			row[operation] = text(map[bool]string{true: "I", false: "U"}[inserted])
+			row[operation] = text(either(inserted, "I", "U"))
 		}
 	}
 	changes := newHeap(columns)

@@ -29,10 +29,10 @@ type settings struct {
 	aliases    []*syntax.CreateType // user_type_id is the position plus firstAliasID
 	users      []user
 	grants     []grant
-	functions  []*syntax.CreateFunction
+	functions  map[string]*syntax.CreateFunction // by nameKey
 	policies   []policy
 	// tracking holds the options of Change Tracking, or is nil while that is off.
-	tracking    *syntax.TrackDatabase
+	tracking    *syntax.TrackingOptions
 	lastTracked trackedCommit
 	// These are by folded name.
 	partitionFunctions map[string]*partitionFunction
@@ -194,6 +194,9 @@ func (tx *transaction) find(name syntax.Name) *table {
 	if isTemporary(name) {
 		return tx.temporary[fold(name.Object)]
 	}
+	if name.Database != "" && fold(name.Database) != fold(tx.db.name) {
+		value.Refuse("a statement that reaches into another database (%s)", name)
+	}
 	key := nameKey(name)
 	id, ok := tx.names[key]
 	if !ok {
@@ -204,7 +207,9 @@ func (tx *transaction) find(name syntax.Name) *table {
 
 func (tx *transaction) mustFind(name syntax.Name) *table {
 	t := tx.find(name)
-	if t == nil {
+	if t == nil && (fold(name.Schema) == "sys" || fold(name.Schema) == "information_schema") {
+		value.Raise(208, "The stand-in cannot read the system object '%s'.", name)
+	} else if t == nil {
 		value.Raise(208, "Invalid object name '%s'.", name)
 	}
 	return t

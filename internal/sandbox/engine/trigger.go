@@ -46,6 +46,9 @@ func (s *Session) defineTrigger(node *syntax.DefineTrigger) {
 	if s.hold(s.tx.db.writer); isTemporary(node.Table) || s.tx.find(node.Table) == nil || s.tx.find(node.Table).view != nil {
 		value.Raise(8197, "The object '%s' does not exist or is invalid for this operation.", node.Table)
 	}
+	if s.noANSINulls || s.noQuotedNames {
+		value.Refuse("a trigger that is created while ANSI_NULLS or QUOTED_IDENTIFIER is OFF")
+	}
 	t := s.editTriggers(s.userTable(node.Table))
 	name := syntax.Name{Schema: cmp.Or(node.Name.Schema, t.name.Schema), Object: node.Name.Object}
 	if fold(name.Schema) != fold(t.name.Schema) {
@@ -114,9 +117,9 @@ func (t *table) image(entries []entry) *table {
 // runTrigger runs a body in its statement's transaction, with variables and options of its own. Any error dooms that transaction.
 func (s *Session) runTrigger(g trigger, images map[string]*table) {
 	defer s.enterModule()()
-	variables, options, outer, depth, savepoints := s.variables, s.options, s.firing, s.depth, s.tx.savepoints
+	caller, outer, depth, savepoints := s.frame, s.firing, s.depth, s.tx.savepoints
 	defer func() {
-		s.variables, s.options, s.firing, s.depth, s.tx.savepoints = variables, options, outer, depth, savepoints
+		s.frame, s.firing, s.depth, s.tx.savepoints = caller, outer, depth, savepoints
 	}()
 	s.variables = map[string]*Parameter{}
 	s.xactAbort = true

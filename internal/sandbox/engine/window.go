@@ -47,7 +47,7 @@ func (s *scope) window(node *syntax.Window) *expr {
 	case (name == "min" || name == "max" || name == "sum") && node.Running:
 		result = s.runAggregate(w, name, node.Call)
 	default:
-		value.Raise(4113, "The function '%s' is not a valid windowing function, and cannot be used with this OVER clause.", name)
+		value.Refuse("%s with this OVER clause", name)
 	}
 	s.windows, s.reads = append(s.windows, w), s.reads|1<<outerLevel
 	return &expr{typ: result, eval: func() value.Value { return w.result }}
@@ -105,7 +105,7 @@ func (w *window) evaluate() {
 // eachWindowed calls yield with each row and its windows' results in place. It goes backwards, since OVER promises no order.
 func (s *scope) eachWindowed(yield func() bool) {
 	if s.aggregates != nil || s.groupBy != nil {
-		value.Raise(4113, "The stand-in cannot use OVER beside GROUP BY or an aggregate.")
+		value.Refuse("OVER beside GROUP BY or an aggregate")
 	}
 	var joined [][]entry
 	for _, w := range s.windows {

@@ -11,13 +11,15 @@ func (p *parser) createTable() Statement {
 	p.expect("(")
 	s.Elements = p.tableElements()
 	p.expect(")")
-	s.On = p.placement()
+	if s.On = p.storage(); s.Defaults != nil {
+		value.Raise(142, "Incorrect syntax for definition of the 'TABLE' constraint.")
+	}
 	return s
 }
 
 func (p *parser) tableElements() (e Elements) {
-	for more := true; more; more = p.accept(",") {
-		if p.at("CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN") {
+	for more := true; more; more = p.accept(",") && !p.at(")") {
+		if p.at("CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN", "DEFAULT") {
 			p.constraint(&e, p.constraintName(), p.indexColumns)
 		} else {
 			e.Columns = append(e.Columns, p.columnDef(&e))
@@ -26,17 +28,31 @@ func (p *parser) tableElements() (e Elements) {
 	return e
 }
 
-// constraint adds a key or a rule to e.
+// constraint adds a key, a rule or a default to e.
 func (p *parser) constraint(e *Elements, name string, columns func() IndexDef) {
 	switch {
-	case p.accept("CHECK", "("):
+	case p.accept("DEFAULT"):
+		fallback := p.defaultValue(name)
+		p.expect("FOR")
+		fallback.For = p.identifier()
+		e.Defaults = append(e.Defaults, fallback)
+	case p.match("CHECK (", "CHECK NOT FOR REPLICATION ("):
 		e.Rules = append(e.Rules, Rule{Name: name, Check: p.closed(p.condition())})
 	case p.accept("FOREIGN", "KEY"), p.at("REFERENCES"):
-		rule := Rule{Name: name, Columns: columns().Columns}
+		rule := Rule{Name: name, Columns: columns().Columns, Actions: map[string]string{}}
 		p.expect("REFERENCES")
 		if rule.Parent = p.name(); p.at("(") {
 			rule.Referenced = parenthesized(p, p.identifier)
 		}
+		for p.accept("ON") {
+			event, start := p.expectAny("DELETE", "UPDATE"), p.token.start
+			if p.match("CASCADE", "SET NULL|DEFAULT") {
+				rule.Actions[event] = p.words(start)
+			} else {
+				p.expect("NO", "ACTION")
+			}
+		}
+		p.match("NOT FOR REPLICATION")
 		e.Rules = append(e.Rules, rule)
 	default:
 		index := IndexDef{Name: name, Unique: true, Constraint: true, Primary: p.accept("PRIMARY", "KEY")}
@@ -47,7 +63,7 @@ func (p *parser) constraint(e *Elements, name string, columns func() IndexDef) {
 		index.Clustered = layout == "CLUSTERED" || layout == "" && index.Primary
 		key := columns()
 		index.Columns, index.Descending = key.Columns, key.Descending
-		index.On = p.placement()
+		index.On = p.storage()
 		e.Indexes = append(e.Indexes, index)
 	}
 }
@@ -88,11 +104,10 @@ func (p *parser) columnDef(e *Elements) ColumnDef {
 	for {
 		switch constraint := p.constraintName(); {
 		case p.accept("DEFAULT"):
-			start := p.token.start
-			c.Default = &Default{Name: constraint, Value: p.scalar()}
-			c.Default.Text = storedForm(c.Default.Value, p.sql[start:p.consumed])
+			c.Default = p.defaultValue(constraint)
 		case constraint != "", p.at("PRIMARY", "UNIQUE", "CHECK", "FOREIGN", "REFERENCES"):
 			p.constraint(e, constraint, func() IndexDef { return IndexDef{Columns: []string{c.Name}} })
+		case p.accept("ROWGUIDCOL"), p.accept("SPARSE"), c.Identity && p.match("NOT FOR REPLICATION"):
 		case p.accept("NULL"):
 			c.Null = true
 		case p.accept("NOT", "NULL"):
@@ -116,8 +131,11 @@ func (p *parser) columnDef(e *Elements) ColumnDef {
 	}
 }
 
-// storedForm writes a default as the catalog does: ((0)), ('a') or (getdate()).
-func storedForm(e Expr, text string) string {
+// defaultValue gives a default its text as the catalog writes it: ((0)), ('a') or (getdate()).
+func (p *parser) defaultValue(name string) *Default {
+	start, fallback := p.token.start, &Default{Name: name}
+	fallback.Value = p.scalar()
+	e, text := fallback.Value, p.sql[start:p.consumed]
 	if signed, ok := e.(*Unary); ok {
 		e = signed.Operand
 	}
@@ -131,10 +149,24 @@ func storedForm(e Expr, text string) string {
 			text = strings.ToLower(e.Name.String()) + "()"
 		}
 	}
-	return "(" + text + ")"
+	fallback.Text = "(" + text + ")"
+	return fallback
 }
 
-func (p *parser) alterTable(table Name) *AlterTable {
+func (p *parser) alterTable(start int) Statement {
+	table := p.name()
+	switch {
+	case p.accept("SWITCH", "TO"):
+		return &SwitchRows{Source: table, Target: p.name()}
+	case p.atTriggerSwitch():
+		return p.switchTrigger(table)
+	case p.at("ENABLE", "DISABLE"):
+		return p.trackTable(table)
+	case p.match("SET ( LOCK_ESCALATION = TABLE|AUTO|DISABLE )"):
+		return &AlterTable{Table: table}
+	case p.accept("SET", "("):
+		value.Refuse("the option %s", p.option(nil))
+	}
 	s := &AlterTable{Table: table, Validate: p.accept("WITH", "CHECK")}
 	switch unchecked := p.accept("WITH", "NOCHECK"); {
 	case p.accept("ADD"):
@@ -148,7 +180,8 @@ func (p *parser) alterTable(table Name) *AlterTable {
 	case p.accept("DROP", "COLUMN"):
 		s.DropColumns = list(p, p.identifier)
 	case p.accept("DROP", "CONSTRAINT"):
-		s.DropConstraint = p.identifier()
+		s.IfExists, s.DropConstraint = p.accept("IF", "EXISTS"), p.identifier()
+		p.match("WITH ( ONLINE = OFF )")
 	default:
 		p.expect("ALTER", "COLUMN")
 		column := p.columnDef(&s.Add)
@@ -157,6 +190,7 @@ func (p *parser) alterTable(table Name) *AlterTable {
 		}
 		s.Alter = &column
 	}
+	s.Text = p.sql[start:p.consumed]
 	return s
 }
 
@@ -168,19 +202,31 @@ func (p *parser) createIndex() Statement {
 	table := p.name()
 	key := p.indexColumns()
 	index.Columns, index.Descending = key.Columns, key.Descending
+	if p.accept("INCLUDE") {
+		index.Included = parenthesized(p, p.identifier)
+	}
 	index.Filter = p.where()
-	index.On = p.placement()
+	index.On = p.storage()
 	return &AlterTable{Table: table, Add: Elements{Indexes: []IndexDef{index}}}
 }
 
-// alterIndex reads the action from the statement's end, unless it is given.
-func (p *parser) alterIndex(action string) Statement {
-	s := &AlterIndex{Index: p.identifier(), Action: action}
+func (p *parser) alterIndex() Statement {
+	s := p.indexName()
+	s.Action = p.expectAny("REBUILD", "DISABLE")
+	return s
+}
+
+func (p *parser) dropIndex() Statement {
+	ifExists, s := p.accept("IF", "EXISTS"), p.indexName()
+	s.Action, s.IfExists = "DROP", ifExists
+	p.match("WITH ( ONLINE = OFF )")
+	return s
+}
+
+func (p *parser) indexName() *AlterIndex {
+	s := &AlterIndex{Index: p.identifier()}
 	p.expect("ON")
 	s.Table = p.name()
-	if s.Action == "" {
-		s.Action = p.expectAny("REBUILD", "DISABLE")
-	}
 	return s
 }
 
@@ -202,7 +248,10 @@ func (p *parser) grant() Statement {
 	} else if p.accept("ON") {
 		s.On = p.name()
 	}
-	if s.Permission == "" || !p.accept("TO") && (!s.Revoke || !p.accept("FROM")) {
+	if s.Permission == "" || p.at(",") {
+		value.Refuse("GRANT or REVOKE of this permission")
+	}
+	if !p.accept("TO") && (!s.Revoke || !p.accept("FROM")) {
 		p.fail()
 	}
 	s.Principal = p.identifier()

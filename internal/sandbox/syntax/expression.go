@@ -15,7 +15,7 @@ func isCondition(e Expr) bool {
 	case *Unary:
 		return e.Op != "-"
 	case *Binary:
-		return !strings.Contains("+-*/%", e.Op)
+		return !strings.Contains("+-*/%&|", e.Op)
 	case *Subquery:
 		return e.Exists || e.In != nil
 	}
@@ -106,7 +106,7 @@ func (p *parser) membership(left Expr) Expr {
 }
 
 func (p *parser) sum() Expr {
-	return p.arithmetic(func() Expr { return p.arithmetic(p.signed, "*", "/", "%") }, "+", "-")
+	return p.arithmetic(func() Expr { return p.arithmetic(p.signed, "*", "/", "%") }, "+", "-", "&", "|")
 }
 
 func (p *parser) arithmetic(operand func() Expr, ops ...string) Expr {
@@ -169,6 +169,15 @@ func (p *parser) primary() Expr {
 		operand := p.scalar()
 		p.expect("AS")
 		return p.closed(&Cast{Operand: operand, Type: p.dataType(30)})
+	case p.accept("CONVERT", "("):
+		cast := &Cast{Type: p.dataType(30)}
+		p.expect(",")
+		if cast.Operand = p.scalar(); !p.match(", 0", ", ( 0 )") && p.at(",") {
+			value.Refuse("CONVERT with a style")
+		}
+		return p.closed(cast)
+	case p.accept("CURRENT_TIMESTAMP"):
+		return &Call{Name: Name{Object: "getdate"}}
 	case p.accept("$", "PARTITION", "."):
 		return &Call{Name: Name{Schema: PartitionSchema, Object: p.identifier()}, Args: p.arguments()}
 	case p.at("COALESCE"):
@@ -182,7 +191,9 @@ func (p *parser) primary() Expr {
 	name := p.name()
 	switch {
 	case !p.at("("):
-		return &Column{Table: name.Schema, Name: name.Object}
+		return &Column{Table: name.Schema, Name: name.Object, DoubleQuoted: name.Schema == "" && p.sql[p.previous] == '"'}
+	case strings.EqualFold(name.Object, "IIF"), strings.EqualFold(name.Object, "TRY_CAST"): // their arguments are no scalars
+		value.Refuse("the function %s", name)
 	case strings.HasPrefix(strings.ToUpper(name.String()), "COUNT") && p.accept("(", "*", ")"):
 		return &Call{Name: name}
 	case strings.EqualFold(name.String(), "COUNT") && p.accept("(", "DISTINCT"):
@@ -200,7 +211,9 @@ func (p *parser) window(call *Call) Expr {
 	if p.accept("PARTITION", "BY") {
 		w.Partition = list(p, p.scalar)
 	}
-	p.expect("ORDER", "BY")
+	if !p.accept("ORDER", "BY") {
+		value.Refuse("OVER without ORDER BY")
+	}
 	w.OrderBy = list(p, p.order)
 	w.Running = p.accept("ROWS", "UNBOUNDED", "PRECEDING")
 	return p.closed(w)

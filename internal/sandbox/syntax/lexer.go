@@ -24,7 +24,7 @@ const (
 type token struct {
 	kind       tokenKind
 	text       string
-	keyword    string // a word in upper case, or a symbol
+	keyword    string // a word in upper case, a symbol or a number
 	start, end int
 }
 
@@ -71,11 +71,14 @@ func scan(sql string, at int) token {
 		size = 2
 	}
 	t.text, t.end = rest[:size], at+size
-	if t.kind == wordToken || t.kind == symbolToken {
+	if t.kind == wordToken || t.kind == symbolToken || t.kind == numberToken {
 		t.keyword = strings.ToUpper(t.text)
 	}
 	return t
 }
+
+// continuations joins the lines of a string that end with a backslash.
+var continuations = strings.NewReplacer("\\\r\n", "", "\\\n", "")
 
 func scanQuoted(sql string, start, opening int, quote byte, kind tokenKind) token {
 	for at := start + opening; ; at++ {
@@ -85,6 +88,9 @@ func scanQuoted(sql string, start, opening int, quote byte, kind tokenKind) toke
 		}
 		if at += next + 1; at == len(sql) || sql[at] != quote {
 			text := strings.ReplaceAll(sql[start+opening:at-1], string([]byte{quote, quote}), string(quote))
+			if quote == '\'' && strings.Contains(text, `\`) {
+				text = continuations.Replace(text)
+			}
 			return token{kind: kind, text: text, start: start, end: at}
 		}
 	}
@@ -102,6 +108,7 @@ func skipBlank(sql string, at int) int {
 		case depth > 0, rest[0] <= ' ':
 		case strings.HasPrefix(rest, "--"):
 			line, _, _ := strings.Cut(rest, "\n")
+			line, _, _ = strings.Cut(line, "\r")
 			at += len(line) - 1
 		default:
 			return at

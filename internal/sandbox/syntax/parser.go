@@ -11,17 +11,30 @@ import (
 )
 
 type parser struct {
-	sql      string
-	token    token
-	consumed int // where the previous token ended
-	depth    int
+	sql                string
+	token              token
+	previous, consumed int // where the previous token began and ended
+	line               int // of the token, from 1
+	depth              int
 }
 
-func newParser(sql string) *parser { return &parser{sql: sql, token: scan(sql, 0)} }
+func newParser(sql string) *parser {
+	p := &parser{sql: sql, line: 1}
+	p.next()
+	return p
+}
 
 // Parse parses a batch.
-func Parse(sql string) []Statement {
+func Parse(sql string) (batch []Statement) {
 	p := newParser(sql)
+	if err := value.Catch(func() { batch = p.batch() }); err != nil {
+		err.Line = p.line
+		panic(err)
+	}
+	return batch
+}
+
+func (p *parser) batch() []Statement {
 	batch := p.statements()
 	p.expectEnd()
 	for _, statement := range batch {
@@ -94,7 +107,8 @@ func parenthesized[T any](p *parser, item func() T) []T {
 
 func (p *parser) next() token {
 	t := p.token
-	p.consumed, p.token = t.end, scan(p.sql, t.end)
+	p.previous, p.consumed, p.token = t.start, t.end, scan(p.sql, t.end)
+	p.line += strings.Count(p.sql[t.start:p.token.start], "\n")
 	return t
 }
 
@@ -147,16 +161,6 @@ func (p *parser) expectKind(kind tokenKind) string {
 	return p.next().text
 }
 
-func (p *parser) fail() {
-	switch {
-	case p.token.kind == endToken:
-		value.Raise(102, "Incorrect syntax near '%s'.", p.sql[max(0, len(p.sql)-20):])
-	case reserved[p.token.keyword]:
-		value.Raise(156, "Incorrect syntax near the keyword '%s'.", p.token.text)
-	}
-	value.Raise(102, "Incorrect syntax near '%s'.", p.token.text)
-}
-
 // nest bounds recursion; its caller defers the function that it returns.
 func (p *parser) nest() func() {
 	if p.depth++; p.depth > 1000 {
@@ -180,11 +184,14 @@ func (p *parser) identifier() string {
 }
 
 func (p *parser) name() Name {
-	first := p.identifier()
-	if p.accept(".") {
-		return Name{Schema: first, Object: p.identifier()}
+	name := Name{Object: p.identifier()}
+	for name.Database == "" && p.accept(".") {
+		if name.Schema == "" && p.accept(".") {
+			name = Name{Schema: name.Object, Object: "dbo"}
+		}
+		name = Name{Database: name.Schema, Schema: name.Object, Object: p.identifier()}
 	}
-	return Name{Object: first}
+	return name
 }
 
 func (p *parser) integer() int {
@@ -217,9 +224,33 @@ func (p *parser) statements() (body []Statement) {
 	return body
 }
 
+// forms gives the parser for what follows a statement's first words. Nil marks a Command, of which a name follows.
+var forms map[string]func(*parser) Statement
+
+func init() { // the parsers refer to the table in turn
+	forms = map[string]func(*parser) Statement{
+		"INSERT": (*parser).insert, "SET": (*parser).set, "IF": (*parser).conditional, "EXEC": (*parser).exec, "EXECUTE": (*parser).exec,
+		"CREATE DATABASE": (*parser).createDatabase, "ALTER DATABASE": (*parser).alterDatabase,
+		"CREATE TABLE": (*parser).createTable, "CREATE TYPE": (*parser).createType, "CREATE LOGIN": (*parser).createLogin,
+		"CREATE PARTITION": (*parser).createPartitioning, "ALTER PARTITION": (*parser).alterPartitioning,
+		"CREATE FUNCTION": (*parser).createFunction, "CREATE SECURITY POLICY": (*parser).createPolicy,
+		"ALTER INDEX": (*parser).alterIndex, "DROP INDEX": (*parser).dropIndex,
+		"USE": nil, "SAVE TRANSACTION": nil, "SAVE TRAN": nil, "CREATE SCHEMA": nil, "TRUNCATE TABLE": nil, "DROP DATABASE": nil, "DROP LOGIN": nil,
+		"DROP TABLE": nil, "DROP VIEW": nil, "DROP TRIGGER": nil, "DROP SECURITY POLICY": nil, "DROP SCHEMA": nil, "DROP TYPE": nil,
+		"DROP FUNCTION": nil, "DROP PROCEDURE": nil, "DROP PROC": nil, "DROP SEQUENCE": nil, "DROP SYNONYM": nil,
+	}
+}
+
 func (p *parser) statement() Statement {
 	defer p.nest()()
-	start := p.token.start
+	line := p.line
+	s := p.unplaced()
+	s.place(line)
+	return s
+}
+
+func (p *parser) unplaced() Statement {
+	before := *p
 	if p.at("CREATE", "ALTER") {
 		if module := p.module(); module != nil {
 			return module
@@ -228,24 +259,10 @@ func (p *parser) statement() Statement {
 	switch {
 	case p.atTriggerSwitch():
 		return p.switchTrigger(Name{})
-	case p.accept("ALTER", "DATABASE"):
-		return p.trackDatabase()
 	case p.at("SELECT"):
 		return p.query()
-	case p.accept("INSERT"):
-		return p.insert()
 	case p.at("UPDATE", "DELETE"):
 		return p.modify()
-	case p.accept("CREATE", "TABLE"):
-		return p.createTable()
-	case p.accept("CREATE", "PARTITION"):
-		return p.createPartitioning()
-	case p.accept("ALTER", "PARTITION"):
-		return p.alterPartitioning()
-	case p.accept("CREATE", "TYPE"):
-		return p.createType()
-	case p.accept("CREATE", "LOGIN"):
-		return p.createLogin()
 	case p.accept("CREATE", "USER"):
 		user := p.name()
 		p.expect("FOR", "LOGIN")
@@ -254,35 +271,12 @@ func (p *parser) statement() Statement {
 		return p.grant()
 	case p.at("RECONFIGURE", "RETURN"):
 		return &Command{Verb: p.next().keyword}
+	case p.accept("PRINT"):
+		return &Print{Text: p.scalar()}
 	case p.accept("ALTER", "TABLE"):
-		table := p.name()
-		switch {
-		case p.accept("SWITCH", "TO"):
-			return &SwitchRows{Source: table, Target: p.name()}
-		case p.atTriggerSwitch():
-			return p.switchTrigger(table)
-		case p.at("ENABLE", "DISABLE"):
-			return p.trackTable(table)
-		}
-		alter := p.alterTable(table)
-		alter.Text = p.sql[start:p.consumed]
-		return alter
-	case p.accept("ALTER", "INDEX"):
-		return p.alterIndex("")
-	case p.accept("DROP", "INDEX"):
-		return p.alterIndex("DROP")
-	case p.accept("CREATE", "FUNCTION"):
-		return p.createFunction()
-	case p.accept("CREATE", "SECURITY", "POLICY"):
-		return p.createPolicy()
-	case p.accept("SET"):
-		return p.set()
+		return p.alterTable(before.token.start)
 	case p.accept("DECLARE"):
 		return &Block{Body: list(p, func() Statement { return p.declaration() })}
-	case p.acceptAny("EXEC", "EXECUTE") != "":
-		return p.exec()
-	case p.accept("IF"):
-		return p.conditional()
 	case p.accept("BEGIN", "TRAN"), p.accept("BEGIN", "TRANSACTION"):
 		return &Command{Verb: "BEGIN"}
 	case p.accept("BEGIN"):
@@ -296,15 +290,29 @@ func (p *parser) statement() Statement {
 		}
 		return command
 	}
-	for _, verb := range []string{"USE", "SAVE TRANSACTION", "CREATE DATABASE", "DROP DATABASE", "DROP LOGIN", "CREATE SCHEMA", "DROP TABLE", "TRUNCATE TABLE",
-		"DROP SECURITY POLICY", "DROP VIEW", "DROP TRIGGER"} {
-		if p.accept(strings.Fields(verb)...) {
-			ifExists := strings.HasPrefix(verb, "DROP") && p.accept("IF", "EXISTS")
-			return &Command{Verb: verb, IfExists: ifExists, Name: p.name()}
+	for verb := ""; strings.Count(verb, " ") < 3 && p.token.kind == wordToken; verb += " " {
+		verb += p.next().keyword
+		if parse, known := forms[verb]; parse != nil {
+			return parse(p)
+		} else if known {
+			return p.command(verb)
 		}
 	}
+	*p = before
 	p.expect("CREATE")
 	return p.createIndex()
+}
+
+func (p *parser) command(verb string) Statement {
+	if strings.HasPrefix(verb, "DROP") {
+		ifExists := p.accept("IF", "EXISTS")
+		return &Block{Body: list(p, func() Statement { return &Command{Verb: verb, IfExists: ifExists, Name: p.name()} })}
+	}
+	s := &Command{Verb: verb, Name: p.name()}
+	if verb == "CREATE SCHEMA" && p.at("AUTHORIZATION") && strings.EqualFold(p.peek().text, "dbo") { // who owns everything
+		p.match("AUTHORIZATION name")
+	}
+	return s
 }
 
 func (p *parser) conditional() Statement {
@@ -316,16 +324,20 @@ func (p *parser) conditional() Statement {
 }
 
 func (p *parser) set() Statement {
-	if p.accept("TRANSACTION", "ISOLATION", "LEVEL") {
-		p.expect("READ", "COMMITTED")
+	if p.match("TRANSACTION ISOLATION LEVEL READ COMMITTED") {
 		return &Block{} // it is the only level
 	}
-	s := &SetOption{Option: strings.ToUpper(p.expectKind(wordToken))}
-	if s.Option == "IDENTITY_INSERT" {
+	if p.at("STATISTICS", "TRANSACTION") {
+		p.fail()
+	}
+	s := &SetOption{Options: list(p, func() string { return strings.ToUpper(p.expectKind(wordToken)) })}
+	if s.Options[0] == "IDENTITY_INSERT" {
 		s.Table = p.name()
 	}
-	if s.Setting = p.acceptAny("ON", "OFF", "LOW", "NORMAL", "HIGH"); s.Setting == "" {
+	if p.at("-") || p.token.kind == numberToken {
 		s.Setting = strconv.Itoa(p.integer())
+	} else {
+		s.Setting = strings.ToUpper(p.next().text)
 	}
 	return s
 }

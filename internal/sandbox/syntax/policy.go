@@ -1,11 +1,16 @@
 package syntax
 
+import "github.com/lsnflow/lsnflow/internal/sandbox/value"
+
 // createFunction parses an inline table function of one parameter, which is all that a filter predicate needs.
 func (p *parser) createFunction() Statement {
 	s := &CreateFunction{Name: p.name()}
-	p.expect("(")
-	s.Parameter = p.declaration().Name
-	p.expect(")", "RETURNS", "TABLE", "WITH", "SCHEMABINDING", "AS", "RETURN")
+	if p.accept("(") && p.token.kind == variableToken {
+		s.Parameter = p.declaration().Name
+	}
+	if s.Parameter == "" || !p.match(") RETURNS TABLE WITH SCHEMABINDING AS RETURN") {
+		value.Refuse("CREATE FUNCTION, except for a security policy's predicate")
+	}
 	start := p.token.start
 	p.query()
 	s.Body = p.sql[start:p.consumed]

@@ -83,6 +83,10 @@ func (p *parser) item() Item {
 }
 
 func (p *parser) alias() string {
+	if p.at("AS") && p.peek().kind == stringToken {
+		p.next()
+		return p.next().text
+	}
 	if p.accept("AS") || p.atIdentifier() {
 		return p.identifier()
 	}
@@ -92,7 +96,7 @@ func (p *parser) alias() string {
 func (p *parser) from() []Source {
 	sources := []Source{p.source()}
 	for {
-		left := p.accept("LEFT", "JOIN")
+		left := p.accept("LEFT", "JOIN") || p.accept("LEFT", "OUTER", "JOIN")
 		switch {
 		case left, p.accept("JOIN"), p.accept("INNER", "JOIN"):
 			source := p.source()
@@ -115,16 +119,16 @@ func (p *parser) source() (s Source) {
 	if p.accept("CHANGETABLE", "(", "CHANGES") {
 		return p.changeTable()
 	}
+	if p.match("( name|(") {
+		value.Refuse("joins in parentheses")
+	}
 	if p.accept("(") {
 		if s.Query, s.Alias = p.subquery(), p.alias(); s.Alias == "" {
 			p.fail()
 		}
 		return s
 	}
-	if s.Name = p.name(); p.accept(".") { // only a view of another database can be found so
-		s.Name = Name{Schema: s.Name.String(), Object: p.identifier()}
-	}
-	if p.at("(") {
+	if s.Name = p.name(); p.at("(") {
 		s.Args = p.arguments()
 	}
 	s.Alias, s.Locks = p.alias(), p.hints()
@@ -139,6 +143,9 @@ func (p *parser) insert() Statement {
 	s := &Insert{Table: p.name()}
 	if p.hints(); p.at("(") {
 		s.Columns = parenthesized(p, p.identifier)
+	}
+	if p.at("EXEC", "EXECUTE") {
+		value.Refuse("INSERT ... EXEC")
 	}
 	if !p.accept("VALUES") {
 		s.Query = p.query()
@@ -184,7 +191,7 @@ func (p *parser) hints() (locks bool) {
 			return true
 		}
 		if p.acceptAny("READCOMMITTED", "READCOMMITTEDLOCK", "ROWLOCK", "TABLOCK", "NOLOCK", "FORCESEEK") == "" {
-			value.Raise(321, "'%s' is not a recognized table hints option.", p.token.text)
+			value.Refuse("the table hint %s", p.token.text)
 		}
 		return false
 	}), true)

@@ -3,12 +3,17 @@ package syntax
 import "github.com/lsnflow/lsnflow/internal/sandbox/value"
 
 type (
-	// TrackDatabase is ALTER DATABASE ... SET CHANGE_TRACKING. Database is empty for CURRENT, and so is an omitted option.
-	TrackDatabase struct {
+	// AlterDatabase is ALTER DATABASE ... SET. Database is empty for CURRENT.
+	AlterDatabase struct {
 		isStatement
-		Database, State, AutoCleanup string
-		Retention                    int
-		Units                        string
+		Database string
+		Tracking *TrackingOptions
+		Lacking  string // an option that the stand-in cannot set
+	}
+	// TrackingOptions are those of SET CHANGE_TRACKING. An omitted one is empty.
+	TrackingOptions struct {
+		State, AutoCleanup, Units string
+		Retention                 int
 	}
 	// TrackTable is ALTER TABLE ... ENABLE or DISABLE CHANGE_TRACKING.
 	TrackTable struct {
@@ -18,12 +23,9 @@ type (
 	}
 )
 
-func (p *parser) trackDatabase() Statement {
-	s := &TrackDatabase{}
-	if !p.accept("CURRENT") {
-		s.Database = p.identifier()
-	}
-	if p.expect("SET", "CHANGE_TRACKING"); p.accept("=") {
+func (p *parser) trackingOptions() *TrackingOptions {
+	s := &TrackingOptions{}
+	if p.accept("=") {
 		s.State = p.expectAny("ON", "OFF")
 	}
 	if s.State == "OFF" || s.State == "ON" && !p.at("(") {
@@ -47,7 +49,7 @@ func (p *parser) trackDatabase() Statement {
 func (p *parser) trackTable(table Name) Statement {
 	s := &TrackTable{Table: table, Enable: p.next().keyword == "ENABLE"}
 	if p.expect("CHANGE_TRACKING"); s.Enable {
-		p.accept("WITH", "(", "TRACK_COLUMNS_UPDATED", "=", "OFF", ")")
+		p.match("WITH ( TRACK_COLUMNS_UPDATED = OFF )")
 	}
 	return s
 }

@@ -1,15 +1,19 @@
 package syntax
 
-import "github.com/lsnflow/lsnflow/internal/sandbox/value"
+import (
+	"strings"
 
-// Name is an object's name. An omitted schema is empty.
-type Name struct{ Schema, Object string }
+	"github.com/lsnflow/lsnflow/internal/sandbox/value"
+)
+
+// Name is an object's name. An omitted part is empty.
+type Name struct{ Database, Schema, Object string }
 
 func (n Name) String() string {
 	if n.Schema == "" {
 		return n.Object
 	}
-	return n.Schema + "." + n.Object
+	return strings.TrimPrefix(n.Database+"."+n.Schema+"."+n.Object, ".")
 }
 
 // Expr is a scalar expression or a condition: one of the types below.
@@ -34,8 +38,8 @@ type (
 	// Column refers to a column, or with Star to all of them.
 	Column struct {
 		isExpr
-		Table, Name string
-		Star        bool
+		Table, Name        string
+		Star, DoubleQuoted bool
 	}
 	// Call is a function call. COUNT(*) has no arguments.
 	Call struct {
@@ -98,11 +102,16 @@ type (
 )
 
 // Statement is one of the types below.
-type Statement interface{ statement() }
+type Statement interface {
+	// Line is where the statement begins in its batch, from 1. It is zero for one that is a part of another.
+	Line() int
+	place(line int)
+}
 
-type isStatement struct{}
+type isStatement struct{ line int }
 
-func (isStatement) statement() {}
+func (s *isStatement) Line() int      { return s.line }
+func (s *isStatement) place(line int) { s.line = line }
 
 type (
 	// Query is one SELECT, or several joined by UNION ALL.
@@ -188,11 +197,12 @@ type (
 	Default struct {
 		Name, Text string
 		Value      Expr
+		For        string // the column, where ALTER TABLE names it
 	}
 	// IndexDef defines an index or a key constraint.
 	IndexDef struct {
 		Name                                   string
-		Columns                                []string
+		Columns, Included                      []string
 		Primary, Unique, Constraint, Clustered bool
 		Filter                                 Expr
 		Descending                             []bool // by column, or nil
@@ -204,12 +214,14 @@ type (
 		Check               Expr
 		Parent              Name
 		Columns, Referenced []string
+		Actions             map[string]string // such as CASCADE, by DELETE or UPDATE; NO ACTION is left out
 	}
 	// Elements are the parts of a table's definition.
 	Elements struct {
-		Columns []ColumnDef
-		Indexes []IndexDef
-		Rules   []Rule
+		Columns  []ColumnDef
+		Indexes  []IndexDef
+		Rules    []Rule
+		Defaults []*Default
 	}
 	// CreateTable is CREATE TABLE.
 	CreateTable struct {
@@ -230,6 +242,7 @@ type (
 		Alter          *ColumnDef
 		DropColumns    []string
 		DropConstraint string
+		IfExists       bool // of DropConstraint
 	}
 	// SwitchRows is ALTER TABLE ... SWITCH TO.
 	SwitchRows struct {
@@ -241,6 +254,7 @@ type (
 		isStatement
 		Table         Name
 		Index, Action string
+		IfExists      bool
 	}
 	// CreateFunction is CREATE FUNCTION ... RETURNS TABLE. Body is the text of its query.
 	CreateFunction struct {
@@ -281,8 +295,14 @@ type (
 	// SetOption is SET for a session option. The strings are in upper case.
 	SetOption struct {
 		isStatement
-		Table           Name // of IDENTITY_INSERT
-		Option, Setting string
+		Table   Name // of IDENTITY_INSERT
+		Options []string
+		Setting string
+	}
+	// Print is PRINT.
+	Print struct {
+		isStatement
+		Text Expr
 	}
 	// Declare declares one variable or parameter.
 	Declare struct {

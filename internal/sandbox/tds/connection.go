@@ -201,7 +201,7 @@ func (c *connection) login(body []byte) int {
 		size = min(max(asked, 512), 32767)
 	}
 	c.out.sized(environmentToken, append(appendCollation([]byte{collationChange, 5}, value.Of(value.VarChar)), 0))
-	c.out.sized(loginAckToken, append(appendText([]byte{1, 0x74, 0, 0, 4}, "lsnflow stand-in", 1), 16, 0, 0, 0))
+	c.out.sized(loginAckToken, append(appendText([]byte{1, 0x74, 0, 0, 4}, engine.Version, 1), 16, 0, 0, 0))
 	c.out.sized(environmentToken, appendText(appendText([]byte{packetSizeChange}, strconv.Itoa(size), 1), strconv.Itoa(defaultPacketSize), 1))
 	return size
 }

@@ -12,6 +12,7 @@ const (
 	returnStatusToken = 0x79
 	columnsToken      = 0x81
 	errorToken        = 0xaa
+	infoToken         = 0xab
 	loginAckToken     = 0xad
 	rowToken          = 0xd1
 	environmentToken  = 0xe3
@@ -90,10 +91,16 @@ func (r *reply) Fail(err *value.Error) {
 	if err.Number == engine.LoginFailed {
 		severity = 14
 	}
-	body := appendText(append(appendUint(nil, int64(err.Number), 4), 1, severity), err.Message[:min(len(err.Message), 4000)], 2)
-	r.sized(errorToken, appendUint(appendText(appendText(body, engine.ServerName, 1), "", 1), 1, 4))
+	r.message(errorToken, severity, err)
 	r.failed = true
 	r.statementDone(doneError, 0)
+}
+
+func (r *reply) Print(text string) { r.message(infoToken, 0, &value.Error{Message: text}) }
+
+func (r *reply) message(token, severity byte, m *value.Error) {
+	body := appendText(append(appendUint(nil, int64(m.Number), 4), 1, severity), m.Message[:min(len(m.Message), 4000)], 2)
+	r.sized(token, appendUint(appendText(appendText(body, engine.ServerName, 1), "", 1), int64(max(m.Line, 1)), 4))
 }
 
 func (r *reply) DatabaseChanged(name string) {

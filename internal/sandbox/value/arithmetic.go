@@ -6,7 +6,7 @@ import (
 	"github.com/shopspring/decimal"
 )
 
-// Operator returns the result type and the function for one of + - * / % on
+// Operator returns the result type and the function for one of + - * / % & | on
 // non-NULL values of types a and b.
 func Operator(op byte, a, b Type) (Type, func(x, y Value) Value) {
 	result := Common(a, b)
@@ -22,6 +22,12 @@ func Operator(op byte, a, b Type) (Type, func(x, y Value) Value) {
 		}
 		return result, func(x, y Value) Value { return OfString(x.S + y.S) }
 	}
+	if op == '&' || op == '|' {
+		return bitwise(op, a, b)
+	}
+	if result.Kind == DateTime || result.Kind == SmallDateTime {
+		Refuse("arithmetic on a %s", result.Name())
+	}
 	if !result.IsNumber() || result.Kind == Bit || op == '%' && result.Family() == Floats {
 		Raise(8117, "Operand data type %s is invalid for the %c operator.", result.Name(), op)
 	}
@@ -31,7 +37,7 @@ func Operator(op byte, a, b Type) (Type, func(x, y Value) Value) {
 	case Integers:
 		return result, func(x, y Value) Value { return integerOperation(op, left(x).N, right(y).N, result) }
 	case Floats:
-		return result, func(x, y Value) Value { return fitFloat(floatOperation(op, left(x).Float(), right(y).Float()), result) }
+		return result, func(x, y Value) Value { return fitFloat(operate(op, left(x).Float(), right(y).Float()), result) }
 	}
 	if result.IsDecimal() {
 		switch op {
@@ -50,6 +56,18 @@ func Operator(op byte, a, b Type) (Type, func(x, y Value) Value) {
 	}
 }
 
+func bitwise(op byte, a, b Type) (Type, func(x, y Value) Value) {
+	result := Common(a, b)
+	if result.Family() != Integers {
+		Raise(402, "The data types %s and %s are incompatible in the '%c' operator.", a.Name(), b.Name(), op)
+	}
+	left, right := Converter(a, result, false), Converter(b, result, false)
+	if op == '&' {
+		return result, func(x, y Value) Value { return OfInt(left(x).N & right(y).N) }
+	}
+	return result, func(x, y Value) Value { return OfInt(left(x).N | right(y).N) }
+}
+
 func checkDivisor(op byte, isZero bool) {
 	if isZero && (op == '/' || op == '%') {
 		Raise(8134, "Divide by zero error encountered.")
@@ -61,22 +79,13 @@ func integerOperation(op byte, x, y int64, result Type) Value {
 	if max(x, y) > math.MaxInt32 || min(x, y) < math.MinInt32 { // int64 itself might overflow
 		return fitExact(exactOperation(op, decimal.NewFromInt(x), decimal.NewFromInt(y), 0), result)
 	}
-	switch op {
-	case '+':
-		x += y
-	case '-':
-		x -= y
-	case '*':
-		x *= y
-	case '/':
-		x /= y
-	default:
-		x %= y
+	if op == '%' {
+		return OfInt(x % y)
 	}
-	return fitInteger(x, result)
+	return fitInteger(operate(op, x, y), result)
 }
 
-func floatOperation(op byte, x, y float64) float64 {
+func operate[T int64 | float64](op byte, x, y T) T {
 	checkDivisor(op, y == 0)
 	switch op {
 	case '+':

@@ -44,7 +44,7 @@ func CollationNamed(name string) *Collation {
 			return c
 		}
 	}
-	Raise(448, "Invalid collation '%s'.", name)
+	Refuse("the collation %s", name)
 	return nil
 }
 

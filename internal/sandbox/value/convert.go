@@ -213,6 +213,8 @@ func toTime(from, to Type) func(Value) Value {
 		return func(v Value) Value { return fitTime(v, to) }
 	case from.Family() == Integers && (to.Kind == DateTime || to.Kind == SmallDateTime):
 		return func(v Value) Value { return fitTime(OfInt(Year1900+v.N*Day), to) }
+	case from.Family() == Bytes && from.HasLength():
+		return func(v Value) Value { return storedTime(v.S, to) }
 	}
 	return nil
 }

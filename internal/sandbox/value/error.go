@@ -6,12 +6,18 @@ import "fmt"
 type Error struct {
 	Number  int
 	Message string
+	Line    int // in the batch, from 1, or zero while it is unknown
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s (%d)", e.Message, e.Number) }
 
-// Unsupported is the number for valid T-SQL that the stand-in does not model.
-const Unsupported = 40514
+// Unsupported is the number for valid T-SQL that the stand-in does not model. SQL Server has no such error, so no client forgives it.
+const Unsupported = 60000
+
+// Refuse raises Unsupported for the construct that it names.
+func Refuse(format string, args ...any) {
+	Raise(Unsupported, "The stand-in cannot run "+format+".", args...)
+}
 
 // Raise abandons the current statement. Errors unwind the parser and compiled
 // expressions as panics, which Catch turns back into values.

@@ -2,8 +2,6 @@ package value
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -69,37 +67,6 @@ func fitTime(v Value, to Type) Value {
 	return v
 }
 
-var timeSyntax = regexp.MustCompile(
-	`^(?:(\d{4})-?(\d\d)-?(\d\d))?(?:(?:^|[T ])(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?)? ?(Z|([+-])(\d\d):(\d\d))?$`)
-
-func parseTime(text string, to Type) Value {
-	fail := func() { Raise(241, "Conversion failed when converting date and/or time from character string.") }
-	match := timeSyntax.FindStringSubmatch(strings.TrimSpace(text))
-	if match == nil {
-		fail()
-	}
-	if (to.Kind == DateTime || to.Kind == SmallDateTime) && (len(match[7]) > 3 || match[9] != "") {
-		fail()
-	}
-	if match[1] == "" {
-		match[1], match[2], match[3] = "1900", "1", "1"
-	}
-	match[7] = (match[7] + "000000000")[:9]
-	var n [12]int
-	for i := range n {
-		n[i], _ = strconv.Atoi(match[i]) // an absent part is zero
-	}
-	zone := n[10]*60 + n[11]
-	clock := time.Date(n[1], time.Month(n[2]), n[3], n[4], n[5], n[6], 0, time.UTC)
-	if n[1] == 0 || int(clock.Month()) != n[2] || n[4] > 23 || n[5] > 59 || n[6] > 59 || zone > 14*60 {
-		fail()
-	}
-	if match[9] == "-" {
-		zone = -zone
-	}
-	return fitTime(Value{N: OfTime(clock).N + int64(n[7]+50)/100 - int64(zone)*Minute, Zone: int16(zone), Valid: true}, to)
-}
-
 func formatTime(v Value, t Type) string {
 	fraction := strings.TrimSuffix(".0000000"[:t.Scale+1], ".")
 	switch t.Kind {
@@ -137,7 +104,7 @@ func partTicks(part string) int64 {
 		"day": Day, "hour": 60 * Minute, "minute": Minute, "second": Second, "millisecond": 10_000, "microsecond": 10,
 	}[strings.ToLower(part)]
 	if !ok {
-		Raise(155, "'%s' is not a recognized datepart option.", part)
+		Refuse("the datepart %s", part)
 	}
 	return ticks
 }

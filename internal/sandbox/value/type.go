@@ -150,6 +150,8 @@ func Named(name string, args []int, defaultLength int) Type {
 		name = "timestamp"
 	case "integer":
 		name = "int"
+	case "dec":
+		name = "decimal"
 	}
 	for kind := Binary; kind <= Geography; kind++ {
 		if kinds[kind].name == name {

@@ -85,6 +85,8 @@ func TestScriptedDefinitionsAreCheckedAndFound(t *testing.T) {
 	c := start(t, "CREATE TABLE T (id int IDENTITY CONSTRAINT pk PRIMARY KEY, v int CONSTRAINT ck CHECK (v & 1 = 0),)",
 		"ALTER TABLE T ADD CONSTRAINT df DEFAULT 4 FOR v")
 	c.expect("SELECT type FROM sys.objects WHERE object_id IN (OBJECT_ID('pk'), OBJECT_ID('dbo.CK'), OBJECT_ID('sandbox.dbo.df', 'D'))", "C ; PK; D ")
+	c.expect("SELECT found = name FROM sysobjects WHERE id = OBJECT_ID('T') AND sysstat & 0xf = 3", "T")
+	c.expect("SELECT name FROM master.dbo.sysdatabases WHERE name = DB_NAME()", "sandbox")
 	for batch, number := range map[string]int32{
 		"ALTER TABLE T ADD DEFAULT 2 FOR v":                                1781,
 		"ALTER TABLE T ADD DEFAULT 2 FOR id":                               1752,
@@ -94,6 +96,8 @@ func TestScriptedDefinitionsAreCheckedAndFound(t *testing.T) {
 		"SELECT NEWSEQUENTIALID()":                                         302,
 		"DROP PROCEDURE nope":                                              3701,
 		"ALTER DATABASE nope SET RECOVERY FULL":                            5011,
+		"SELECT DISTINCT FROM T":                                           156,
+		"UPDATE T SET v = 2 id = 1":                                        102,
 		"CREATE TABEL U (a int)":                                           102,
 		"EXEC sp_addextendedproperty 'a', 'b', 'SCHEMA', 'dbo', 'TABLE', 'T', 'COLUMN', 'nope'": 15135,
 	} {

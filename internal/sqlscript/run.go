@@ -65,6 +65,8 @@ func (s *Session) judge(script *Script, b batch, err error) error {
 		heading, _, _ := strings.Cut(b.text[b.code:], "\n")
 		fmt.Fprintf(s.Notes, "%s. Left out: %.60s\n", problem.Cause, strings.TrimSpace(heading))
 		return nil
+	case strings.ContainsRune(refusal.Message, '\u00a0'): // as text that is copied from a web page has
+		return problem.Fix("if the statement has no-break spaces (U+00A0) between its words, make them plain spaces")
 	case lacking:
 		return problem.Fix("write the script without it (docs/sandbox.md lists what runs)")
 	case refusal.Number == unreadDate:

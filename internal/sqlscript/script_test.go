@@ -1,7 +1,11 @@
 package sqlscript_test
 
 import (
+	"bytes"
 	"errors"
+	"io"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +15,8 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/sandbox"
+	"github.com/lsnflow/lsnflow/internal/sandbox/engine"
+	"github.com/lsnflow/lsnflow/internal/sandbox/value"
 	"github.com/lsnflow/lsnflow/internal/sqlscript"
 )
 
@@ -119,6 +125,7 @@ func TestAFailureNamesFileLineAndCause(t *testing.T) {
 		table + ":setvar a b":                                                      "my.sql line 3: the sandbox cannot run the SQLCMD command :setvar",
 		table + "BEGIN TRAN":                                                       "my.sql ends inside a transaction",
 		"P\x00R\x00":                                                               "my.sql line 1: this is neither UTF-8",
+		"CREATE\u00a0TABLE T (id int)":                                             "no-break spaces",
 		"-- nothing\nGO\n":                                                         "my.sql holds no statement",
 		"USE master\n" + table:                                                     "in master",
 	} {
@@ -140,12 +147,41 @@ func TestOnlyInitCreatesTheDatabaseThatAScriptUses(t *testing.T) {
 	}
 }
 
+// disguise relays one connection to a stand-in, and changes the version that it gives.
+func disguise(t *testing.T, serverURL string) string {
+	u, err := url.Parse(serverURL)
+	must(t, err)
+	server, err := net.Dial("tcp", u.Host)
+	must(t, err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() { _, _ = io.Copy(server, client) }()
+		own, other := value.AppendUTF16(nil, engine.Version), value.AppendUTF16(nil, strings.ToUpper(engine.Version))
+		for reply := make([]byte, 4096); err == nil; {
+			var n int
+			n, err = server.Read(reply)
+			_, _ = client.Write(bytes.ReplaceAll(reply[:n], own, other))
+		}
+		client.Close()
+	}()
+	u.Host = listener.Addr().String()
+	return u.String()
+}
+
 func TestOnlyASandboxIsReached(t *testing.T) {
-	f := start(t)
-	f.server.FailNext("@@VERSION", 229)
-	for _, url := range []string{f.server.URL(), "", strings.Replace(f.server.URL(), "sqlserver:", "postgres:", 1)} {
-		if _, err := sqlscript.Connect(t.Context(), url); !errors.Is(err, sqlscript.ErrNoSandbox) {
-			t.Errorf("%q: %v", url, err)
+	own := start(t).server.URL()
+	for address, want := range map[string]string{
+		disguise(t, own): "another server answers",
+		strings.Replace(own, "sqlserver:", "postgres:", 1): "sqlserver URL",
+	} {
+		if _, err := sqlscript.Connect(t.Context(), address); !errors.Is(err, sqlscript.ErrNoSandbox) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }

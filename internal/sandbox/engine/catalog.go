@@ -77,22 +77,10 @@ func either[T any](first bool, a, b T) T {
 var views = map[string]*view{
 	"databases": {
 		columns: syntax.ParseColumns("name sysname, database_id int, is_cdc_enabled bit, collation_name sysname, state_desc nvarchar(60), replica_id uniqueidentifier"),
-		whole: func(s *Session, out *table) {
-			for _, db := range s.server.allDatabases() {
-				out.put(text(db.name), number(db.id), bit(db.state.Load().cdcEnabled), text(value.DefaultCollation.Name), text("ONLINE"),
-					value.Value{S: db.family.S, Valid: s.server.faults.holdup.Load() != nil})
-			}
-		},
+		whole:   listDatabases,
 	},
-	"sysdatabases": {
-		columns: syntax.ParseColumns("name sysname"),
-		whole: func(s *Session, out *table) {
-			for _, db := range s.server.allDatabases() {
-				out.put(text(db.name))
-			}
-		},
-	},
-	"sysobjects": {columns: syntax.ParseColumns("id int, name sysname, type char(2), xtype char(2), sysstat smallint"), whole: listOldObjects},
+	"sysdatabases": {columns: syntax.ParseColumns("name sysname, dbid int"), whole: listDatabases},
+	"sysobjects":   {columns: syntax.ParseColumns("id int, name sysname, type char(2), xtype char(2), sysstat smallint"), whole: listOldObjects},
 	"database_recovery_status": {
 		columns: syntax.ParseColumns("database_id int, database_guid uniqueidentifier, family_guid uniqueidentifier, recovery_fork_guid uniqueidentifier"),
 		whole: func(s *Session, out *table) {
@@ -301,6 +289,14 @@ func (t *table) listedIndexes() []index {
 		return listed
 	}
 	return append([]index{{}}, listed...)
+}
+
+// listDatabases also fills sysdatabases, which reads only the first columns.
+func listDatabases(s *Session, out *table) {
+	for _, db := range s.server.allDatabases() {
+		out.put(text(db.name), number(db.id), bit(db.state.Load().cdcEnabled), text(value.DefaultCollation.Name), text("ONLINE"),
+			value.Value{S: db.family.S, Valid: s.server.faults.holdup.Load() != nil})
+	}
 }
 
 func listScans(s *Session, out *table) {

@@ -346,9 +346,7 @@ func (s *Session) dropConstraint(t *table, name string) {
 func (s *Session) dropTable(c *syntax.Command) {
 	s.holdFor(c.Name)
 	if s.tx.find(c.Name) == nil {
-		if !c.IfExists {
-			value.Raise(3701, "Cannot drop the table '%s', because it does not exist or you do not have permission.", c.Name)
-		}
+		dropMissing(c)
 		return
 	}
 	t := s.userTable(c.Name)
@@ -364,8 +362,14 @@ func (s *Session) dropAbsent(c *syntax.Command) {
 	in := s.tx.settings()
 	if map[string]bool{"DROP SCHEMA": in.schemaID(c.Name.Object) != 0, "DROP TYPE": in.aliasID(c.Name) != 0, "DROP FUNCTION": in.function(c.Name) != nil}[c.Verb] {
 		value.Refuse("%s", c.Verb)
-	} else if !c.IfExists {
-		value.Raise(3701, "Cannot drop '%s', because it does not exist or you do not have permission.", c.Name)
+	}
+	dropMissing(c)
+}
+
+func dropMissing(c *syntax.Command) {
+	if !c.IfExists {
+		kind := strings.ToLower(strings.TrimPrefix(c.Verb, "DROP "))
+		value.Raise(3701, "Cannot drop the %s '%s', because it does not exist or you do not have permission.", kind, c.Name)
 	}
 }
 

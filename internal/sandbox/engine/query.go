@@ -201,28 +201,25 @@ func (s *scope) project(items, having []*expr) rows {
 			}
 			return yield(row)
 		}
-		if s.windows != nil {
+		switch {
+		case s.windows != nil:
 			s.eachWindowed(emit)
-			return
-		}
-		if s.groupBy != nil {
+		case s.groupBy != nil:
 			s.eachGroup(func() bool { return !allHold(having) || emit() })
-			return
-		}
-		if s.aggregates == nil {
+		case s.aggregates == nil:
 			s.join(s.sources, emit)
-			return
-		}
-		for _, a := range s.aggregates {
-			a.result = a.initial
-		}
-		s.join(s.sources, func() bool {
+		default:
 			for _, a := range s.aggregates {
-				a.add()
+				a.result = a.initial
 			}
-			return !atEdge || !s.aggregates[0].result.Valid
-		})
-		emit()
+			s.join(s.sources, func() bool {
+				for _, a := range s.aggregates {
+					a.add()
+				}
+				return !atEdge || !s.aggregates[0].result.Valid
+			})
+			emit()
+		}
 	}
 }
 
@@ -236,17 +233,14 @@ func (s *scope) eachGroup(yield func() bool) {
 	var groups []*group
 	byKey := map[string]*group{}
 	s.join(s.sources, func() bool {
-		var key []byte
-		for _, e := range s.groupKeys {
-			key = value.AppendKey(key, e.typ, e.eval())
-		}
-		g := byKey[string(key)]
+		key := keyOf(s.groupKeys)
+		g := byKey[key]
 		if g == nil {
 			g = &group{first: s.entries()}
 			for _, a := range s.aggregates {
 				g.results = append(g.results, a.initial)
 			}
-			groups, byKey[string(key)] = append(groups, g), g
+			groups, byKey[key] = append(groups, g), g
 		}
 		for i, a := range s.aggregates {
 			a.result = g.results[i]
@@ -264,6 +258,15 @@ func (s *scope) eachGroup(yield func() bool) {
 			return
 		}
 	}
+}
+
+// keyOf returns equal text where the expressions have equal values.
+func keyOf(parts []*expr) string {
+	var key []byte
+	for _, e := range parts {
+		key = value.AppendKey(key, e.typ, e.eval())
+	}
+	return string(key)
 }
 
 // entries returns the sources' current rows, for returnTo.

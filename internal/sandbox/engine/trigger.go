@@ -73,8 +73,8 @@ func (s *Session) dropTrigger(c *syntax.Command) {
 	if owner, at := s.tx.findTrigger(c.Name); owner != nil {
 		t := s.editTriggers(owner)
 		t.triggers = slices.Delete(t.triggers, at, at+1)
-	} else if !c.IfExists {
-		value.Raise(3701, "Cannot drop the trigger '%s', because it does not exist or you do not have permission.", c.Name)
+	} else {
+		dropMissing(c)
 	}
 }
 

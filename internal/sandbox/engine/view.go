@@ -98,9 +98,8 @@ func (s *Session) viewRows(t *table) *table {
 func (s *Session) dropView(c *syntax.Command) {
 	s.hold(s.tx.db.writer)
 	switch t := s.tx.find(c.Name); {
-	case t == nil && c.IfExists:
 	case t == nil:
-		value.Raise(3701, "Cannot drop the view '%s', because it does not exist or you do not have permission.", c.Name)
+		dropMissing(c)
 	case t.view == nil:
 		value.Raise(3705, "Cannot use DROP VIEW with '%s' because it is a table. Use DROP TABLE.", c.Name)
 	default:

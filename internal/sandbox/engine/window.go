@@ -65,14 +65,11 @@ func (s *scope) runAggregate(w *window, name string, call *syntax.Call) value.Ty
 
 // note adds the sources' current row.
 func (w *window) note() {
-	var partition, order []byte
-	for _, e := range w.partition {
-		partition = value.AppendKey(partition, e.typ, e.eval())
-	}
+	var order []byte
 	for i, e := range w.order {
 		order = appendSortKey(order, e.typ, e.eval(), w.node.OrderBy[i].Descending)
 	}
-	w.rows = append(w.rows, windowRow{string(partition), string(order), w.argument.eval()})
+	w.rows = append(w.rows, windowRow{keyOf(w.partition), string(order), w.argument.eval()})
 }
 
 func (w *window) evaluate() {

@@ -74,8 +74,10 @@ func (p *parser) item() Item {
 		return Item{Expr: &Column{Star: true}}
 	}
 	if before := *p; p.atIdentifier() {
-		if table := p.identifier(); p.accept(".", "*") {
-			return Item{Expr: &Column{Table: table, Star: true}}
+		if name := p.identifier(); p.accept(".", "*") {
+			return Item{Expr: &Column{Table: name, Star: true}}
+		} else if p.accept("=") {
+			return Item{Expr: p.scalar(), Alias: name}
 		}
 		*p = before
 	}

@@ -58,14 +58,15 @@ var lacking = []struct{ pattern, name string }{
 	{"MERGE|WHILE|GOTO|RAISERROR|THROW|WAITFOR|DBCC|BACKUP|RESTORE|CHECKPOINT|DENY|KILL|OPEN|FETCH|REVERT|WRITETEXT|UPDATETEXT", ""},
 	{"UNION|EXCEPT|INTERSECT|PIVOT|UNPIVOT|OUTPUT|OFFSET|OPTION|ESCAPE|PERCENT|HAVING|OVER|TABLESAMPLE|DISTINCT|^|~", ""},
 	{"COLUMNSTORE|FILESTREAM|AUTHORIZATION|REBUILD|REORGANIZE|CURRENT_USER|SESSION_USER|SYSTEM_USER", ""},
-	{"name =", "alias = expression in a select list"},
 }
 
 // fail ends the parse. It names the construct that starts at this token or the one before, if the stand-in is known to lack it.
 func (p *parser) fail() {
 	for _, construct := range lacking {
 		for _, start := range []int{p.previous, p.token.start} {
-			if probe := newParser(p.sql[start:]); probe.match(construct.pattern) {
+			probe := newParser(p.sql[start:])
+			// A reserved word that the parser has passed is one that it knows.
+			if probe.match(construct.pattern) && (start == p.token.start || !reserved[probe.words(0)]) {
 				value.Refuse("%s", cmp.Or(construct.name, probe.words(0)))
 			}
 		}

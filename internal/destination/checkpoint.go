@@ -60,8 +60,6 @@ type AppliedCut struct {
 
 // Checkpoint is all that the destination remembers of a pipeline's progress.
 type Checkpoint struct {
-	// ID names the destination, as Init last did.
-	ID  string
 	Cut AppliedCut
 	// Shared is set if the last claim was in key consistency.
 	Shared bool
@@ -137,7 +135,6 @@ func (c *checkpointer) readCheckpoint(ctx context.Context) (checkpoint Checkpoin
 			COALESCE(o.partition_number, -1), COALESCE(o.next_offset, 0), o.lsn, COALESCE(o.phase, ''), o.seen_at, `+additions+`
 		FROM `+tables+` WHERE c.pipeline = ?`, c.books.pipeline)
 	slices.SortFunc(checkpoint.Positions, comparePositions)
-	checkpoint.ID = stored.id
 	stored.cut = cut.Number
 	stored.offsets = map[partitionID]int64{}
 	stored.see(checkpoint.Positions)

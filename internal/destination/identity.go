@@ -49,6 +49,12 @@ func (d *Destination) Init(ctx context.Context) (id string, err error) {
 	return id, nil
 }
 
+// ID returns what Init last did, or "" if it has not run for the pipeline. It changes nothing.
+func (d *Destination) ID(ctx context.Context) (string, error) {
+	stored, err := d.books.readRegistration(ctx)
+	return stored.id, failed("read the destination's id", err)
+}
+
 func (b *bookkeeping) readRegistration(ctx context.Context) (stored registration, err error) {
 	stored.hasTables, err = b.hasBookkeeping(ctx)
 	if !stored.hasTables {

@@ -34,15 +34,15 @@ type Cluster struct {
 
 // Connect checks, within seconds, that the brokers and the registry answer and accept the credentials.
 func Connect(ctx context.Context, config Config) (*Cluster, error) {
-	return connect(ctx, config, true)
+	return newCluster(ctx, config, true)
 }
 
 // ConnectBrokers is Connect for a Cluster without a Registry.
 func ConnectBrokers(ctx context.Context, config Config) (*Cluster, error) {
-	return connect(ctx, config, false)
+	return newCluster(ctx, config, false)
 }
 
-func connect(ctx context.Context, config Config, withRegistry bool) (*Cluster, error) {
+func newCluster(ctx context.Context, config Config, withRegistry bool) (*Cluster, error) {
 	options, err := config.clientOptions(ctx)
 	if err != nil {
 		return nil, err

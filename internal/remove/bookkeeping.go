@@ -23,8 +23,10 @@ func (r *Removal) findBookkeeping(ctx context.Context) (err error) {
 	if !r.readsThisPipeline() {
 		r.leave("the destination's bookkeeping rows, since they tell of topics that pipeline %s does not have in this Kafka. "+
 			"If the pipeline that wrote them is gone for good, run there: %s", r.Pipeline, holding.Release)
-		r.checkpoint = destination.Checkpoint{}
 		return nil
+	}
+	if r.destinationID, err = r.Destination.ID(ctx); err != nil {
+		return err
 	}
 	r.rows = holding.Rows
 	r.warnOfUnapplied()

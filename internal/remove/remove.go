@@ -34,6 +34,8 @@ type Removal struct {
 
 	state      *control.State
 	checkpoint destination.Checkpoint
+	// destinationID is empty unless the destination's bookkeeping is this pipeline's.
+	destinationID string
 }
 
 // Find changes nothing.
@@ -72,12 +74,12 @@ func (r *Removal) findGroups(ctx context.Context) error {
 		return err
 	}
 	names := []string{r.Pipeline.ProducerID()}
-	if r.checkpoint.ID != "" {
-		names = append(names, r.Pipeline.ConsumerGroup(r.checkpoint.ID))
+	if r.destinationID != "" {
+		names = append(names, r.Pipeline.ConsumerGroup(r.destinationID))
 	}
 	var others []string
 	for _, name := range listed {
-		if id, found := r.Pipeline.DestinationOf(name); found && id != r.checkpoint.ID {
+		if id, found := r.Pipeline.DestinationOf(name); found && id != r.destinationID {
 			names = append(names, name)
 			others = append(others, id)
 		}

@@ -16,7 +16,7 @@ func TestRemoveListsThenDeletesAndThePipelineStartsAfresh(t *testing.T) {
 		p.sync()
 		p.with("TOPIC=no topic").producerRefuses("LSNFLOW_TOPIC")
 		name, topic := p.controlTopics(), p.tableState("T").Topic.Name
-		owned := []string{topic + "\n", topic + "-key", topic + "-value", name.ConsumerGroup(p.storedCheckpoint().ID), "lsnflow_offsets: 3"}
+		owned := []string{topic + "\n", topic + "-key", topic + "-value", name.ConsumerGroup(""), "lsnflow_offsets: 3"}
 		owned = append(owned, name.OwnTopics()...)
 
 		p.run(0, "remove").expectOutput(owned...).expectOutput("Nothing was deleted")

@@ -25,12 +25,15 @@ type Stop struct {
 
 // readStops leaves out the consumers of other destinations than the configured one. A failure is no problem of the pipeline's.
 func (s *Status) readStops(ctx context.Context, seen *inspect.Survey) {
+	consumer := control.Worker{Role: control.Consumer}
 	stops, err := seen.Pipeline.ReadStops(ctx, seen.Cluster)
+	if err == nil && len(stops) > 0 && seen.Dest != nil {
+		consumer.Destination, err = seen.Dest.ID(ctx)
+	}
 	if err != nil {
 		s.StopsUnknown = err.Error()
 		return
 	}
-	consumer := control.Worker{Role: control.Consumer, Destination: seen.Checkpoint.ID}
 	for _, stop := range stops {
 		if stop.Role == control.Producer || seen.Dest == nil || consumer.Covers(stop.Worker) {
 			s.Stops = append(s.Stops, Stop{Stop: stop.Stop, Age: age(stop.At), Past: stop.Past})

@@ -40,7 +40,7 @@ var commands = []func(*app) *cobra.Command{
 	(*app).changesCommand, (*app).consumeCommand, (*app).demoCommand, (*app).disableCommand, (*app).doctorCommand,
 	(*app).enableCommand, (*app).healthCommand, (*app).parkedCommand, (*app).planCommand,
 	(*app).produceCommand, (*app).removeCommand, (*app).resyncCommand, (*app).sandboxCommand, (*app).statusCommand,
-	(*app).tailCommand, (*app).verifyCommand,
+	(*app).tailCommand, (*app).uiCommand, (*app).verifyCommand,
 }
 
 func (a *app) execute(ctx context.Context, args []string) error {

@@ -3,13 +3,22 @@ package main
 import (
 	"context"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lsnflow/lsnflow/internal/config"
 	"github.com/lsnflow/lsnflow/internal/demo"
+	"github.com/lsnflow/lsnflow/internal/inspect/web"
 	"github.com/lsnflow/lsnflow/internal/match"
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source/enable"
+)
+
+// The demo's page takes any free port, and moves faster than one that watches a real source.
+const (
+	demoPageAddr  = "127.0.0.1:0"
+	demoPageEvery = 2 * time.Second
 )
 
 func (a *app) demoCommand() *cobra.Command {
@@ -32,12 +41,17 @@ and compares the two ends. It needs nothing installed, and reaches none of the s
 			if quiet.LogLevel == "info" {
 				quiet.LogLevel = "warn"
 			}
+			logger := quiet.Logger(a.stderr)
 			return demo.Run(ctx, demo.Config{
-				Out: a.stdout, Logger: quiet.Logger(a.stderr), Keep: keep, Program: os.Args[0], Capture: rules.Method(capture), Enable: enableForDemo,
+				Out: a.stdout, Logger: logger, Keep: keep, Program: os.Args[0], Capture: rules.Method(capture), Enable: enableForDemo,
+				ServePage: func(ctx context.Context, settings *config.Settings, set *rules.Set, listening func(url string)) error {
+					viewer := &app{settings: settings, rules: set, logger: logger}
+					return viewer.serveUI(ctx, web.Config{Addr: demoPageAddr, Every: demoPageEvery}, listening)
+				},
 			})
 		}),
 	}
-	command.Flags().BoolVar(&keep, "keep", false, "leave the pipeline running with traffic, and print commands to try")
+	command.Flags().BoolVar(&keep, "keep", false, "leave the pipeline running with traffic and its status page, and print commands to try")
 	command.Flags().StringVar(&capture, "capture", string(rules.CDC), "find the changes by `METHOD`: cdc, tracking, trigger, column or compare")
 	return command
 }

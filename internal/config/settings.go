@@ -90,6 +90,7 @@ type Settings struct {
 
 	StallTimeout interval      `env:"STALL_TIMEOUT"`
 	HTTPAddr     listenAddress `env:"HTTP_ADDR"`
+	UIPassword   string        `env:"UI_PASSWORD" secret:"password"`
 	LogLevel     string        `env:"LOG_LEVEL" oneOf:"debug info warn error"`
 	LogFormat    string        `env:"LOG_FORMAT" oneOf:"text json"`
 

@@ -40,7 +40,7 @@ type Config struct {
 	Out io.Writer
 	// Logger gets the workers' logs.
 	Logger *slog.Logger
-	// Keep leaves the workers running, with traffic, until the context ends.
+	// Keep leaves the workers running, with traffic and the status page, until the context ends.
 	Keep bool
 	// Program is how the user runs lsnflow, for the commands that Keep suggests.
 	Program string
@@ -48,11 +48,14 @@ type Config struct {
 	Capture rules.Method
 	// Enable does what the command of that name does.
 	Enable func(ctx context.Context, sourceURL string, tables match.List, set *rules.Set, done func(what string)) error
+	// ServePage does what the command ui does, for Keep.
+	ServePage func(ctx context.Context, settings *config.Settings, set *rules.Set, listening func(url string)) error
 }
 
 type demo struct {
 	Config
 	method      method
+	settings    *config.Settings
 	rules       *rules.Set
 	steps       int
 	folder      string
@@ -114,7 +117,7 @@ func Run(ctx context.Context, c Config) error {
 	if c.Keep {
 		return d.keep(ctx)
 	}
-	fmt.Fprintln(d.Out, "`lsnflow demo --keep` leaves the pipeline running, for you to try things on.")
+	fmt.Fprintln(d.Out, "`lsnflow demo --keep` leaves the pipeline running, with its status page, for you to try things on.")
 	return nil
 }
 
@@ -132,6 +135,7 @@ func (d *demo) configure(options string) error {
 	if err := settings.UseTableFile(""); err != nil {
 		return err
 	}
+	d.settings = settings
 	var rulesErr, producerErr, consumerErr error
 	d.rules, rulesErr = settings.Rules()
 	d.producer, producerErr = settings.Producer()

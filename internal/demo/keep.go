@@ -18,7 +18,7 @@ import (
 
 const trafficInterval = 500 * time.Millisecond
 
-// keep runs both workers and a trickle of changes until ctx ends.
+// keep runs both workers, the status page and a trickle of changes until ctx ends.
 func (d *demo) keep(ctx context.Context) error {
 	if err := d.configure(d.method.keptOptions); err != nil {
 		return err
@@ -51,6 +51,9 @@ func (d *demo) keep(ctx context.Context) error {
 		return err
 	})
 	group.Go(func() error { return d.traffic(running) })
+	group.Go(func() error {
+		return d.ServePage(running, d.settings, d.rules, func(url string) { fmt.Fprintf(d.Out, "The status page is at %s\n", url) })
+	})
 	return group.Wait()
 }
 

@@ -12,7 +12,7 @@
 // LSNFLOW_TEST_MYSQL_URL and LSNFLOW_TEST_MARIADB_URL, whose user must have every right.
 //
 // With LSNFLOW_TEST_REQUIRE_SERVICES=1, a test that gets no real Kafka or PostgreSQL fails. Unless containers are on,
-// so does one that gets no real registry, secured Kafka, MySQL or MariaDB.
+// so does one that gets no real registry, secured Kafka, MySQL or MariaDB. So does one that finds no Chromium.
 package testenv
 
 import (

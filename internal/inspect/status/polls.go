@@ -60,8 +60,8 @@ func newPolls(t *inspect.Table, producing bool) *Polls {
 	return polls
 }
 
-// overdue returns how late the poll or the comparison is, whichever is later. p may be nil.
-func (p *Polls) overdue() Seconds {
+// Overdue returns how late the poll or the comparison is, whichever is later. p may be nil.
+func (p *Polls) Overdue() Seconds {
 	if p == nil {
 		return 0
 	}
@@ -75,7 +75,7 @@ func (s *Status) overdueTables(limit Seconds) string {
 		longest Seconds
 	)
 	for _, t := range s.Tables {
-		if late := t.Polls.overdue(); late > limit {
+		if late := t.Polls.Overdue(); late > limit {
 			names, longest = append(names, t.Name), max(longest, late)
 		}
 	}
@@ -85,7 +85,8 @@ func (s *Status) overdueTables(limit Seconds) string {
 	return fmt.Sprintf("a poll or a comparison of %s is overdue, by up to %s", fault.Few(names), longest)
 }
 
-func (p *Polls) text() string {
+// Text completes a sentence that begins with the table.
+func (p *Polls) Text() string {
 	poll, comparison := "", "is never compared"
 	if p.Poll != nil {
 		poll = "is polled " + p.Poll.text() + ", and "

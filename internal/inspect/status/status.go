@@ -188,7 +188,7 @@ func (t *Table) longestLag() *Seconds {
 	if t.PublishLag == nil && t.Polls == nil && t.Applied == nil {
 		return nil
 	}
-	return new(max(t.publishLag(), t.Polls.overdue(), t.applyLag()))
+	return new(max(t.publishLag(), t.Polls.Overdue(), t.applyLag()))
 }
 
 func (t *Table) publishLag() Seconds { return *cmp.Or(t.PublishLag, new(Seconds)) }

@@ -27,7 +27,7 @@ func (s *Status) WriteText(out io.Writer) error {
 	if d := s.Destination; d != nil && d.Cut == 0 {
 		fmt.Fprintf(w, "%s\t%s\t%s\tat no cut\n", Consumer, unknown, lagText(d.Lag))
 	} else if d != nil {
-		fmt.Fprintf(w, "%s\t%s\t%s\tcut %d, %s\n", Consumer, lsnText(d.LSN), lagText(d.Lag), d.Cut, s.consistencyText())
+		fmt.Fprintf(w, "%s\t%s\t%s\tcut %d, %s\n", Consumer, lsnText(d.LSN), lagText(d.Lag), d.Cut, s.ConsistencyText())
 	}
 	if len(s.Tables) > 0 {
 		fmt.Fprintln(w, "\nTABLE\tPHASE\tPUBLISH LAG\tAPPLY LAG\tOFFSETS BEHIND\tPARKED\tCAPTURE\tMODE")
@@ -46,7 +46,7 @@ func (s *Status) WriteText(out io.Writer) error {
 				t.Name, t.Applied.Unproven)
 		}
 		if t.Polls != nil {
-			fmt.Fprintf(w, "%s %s\n", t.Name, t.Polls.text())
+			fmt.Fprintf(w, "%s %s\n", t.Name, t.Polls.Text())
 		}
 		if t.Reload != "" {
 			fmt.Fprintf(w, "%s will be loaded again by a producer with these settings: %s\n", t.Name, t.Reload)
@@ -78,7 +78,8 @@ func (s *Status) WriteText(out io.Writer) error {
 	return w.Flush()
 }
 
-func (s *Status) consistencyText() string {
+// ConsistencyText says how the destination compares with the source. It needs Destination.
+func (s *Status) ConsistencyText() string {
 	switch {
 	case s.Destination.AllPolled:
 		return "never marked consistent, as every table is polled"

@@ -110,6 +110,7 @@ linters:
             - "!${base-path}/internal/source/drivers/**"
             - "!${base-path}/internal/source/cdc/**"
             - "!${base-path}/internal/source/polled/**"
+            - "!${base-path}/internal/source/mysql/**"
             - "!${base-path}/internal/source/enable/**"
           deny:
             - pkg: github.com/lsnflow/lsnflow/internal/source/polled
@@ -139,6 +140,8 @@ linters:
           files: ["$all", "!$test", "!${base-path}/internal/source/mysql/**", "!${base-path}/internal/dev/**"]
           deny:
             - pkg: github.com/go-sql-driver/mysql
+              desc: only MySQL's package knows its driver
+            - pkg: github.com/go-mysql-org/go-mysql
               desc: only MySQL's package knows its driver
         engines-apart:
           files: ["${base-path}/internal/source/mysql/**", "${base-path}/internal/source/overlap/**"]

@@ -271,6 +271,10 @@ fetch_mysql() {
   micromamba create -y -q -p "$mysql" --override-channels -c conda-forge "mysql-server=$mysql_version" >&2
 }
 
+program_of() {
+  if [[ $1 == mysql ]]; then echo "$mysql/bin/mysqld"; else PATH=$PATH:/usr/sbin command -v mariadbd; fi
+}
+
 # Starts mysql or mariadb. Only the user lsnflow, with its password, can log in over TCP.
 start_source() {
   local home=$dir/$1 server install
@@ -278,10 +282,10 @@ start_source() {
   if pid_of "$1" >/dev/null; then return; fi
   if [[ $1 == mysql ]]; then
     fetch_mysql
-    server=("$mysql/bin/mysqld" "${options[@]}" --mysqlx=OFF --performance-schema=OFF)
+    server=("$mysql/bin/mysqld" "${options[@]}" --mysqlx=OFF --performance-schema=OFF --gtid-mode=ON --enforce-gtid-consistency=ON)
     install=("$mysql/bin/mysqld" "${options[@]}" --initialize-insecure)
   else
-    server=("$(PATH=$PATH:/usr/sbin command -v mariadbd)" "${options[@]}") ||
+    server=("$(program_of mariadb)" "${options[@]}" --binlog-format=ROW --gtid-strict-mode) ||
       die "mariadbd not found; install mariadb-server-core and mariadb-client-core"
     install=(mariadb-install-db "${options[@]}" --skip-test-db --skip-name-resolve)
   fi
@@ -296,8 +300,10 @@ GRANT ALL ON *.* TO lsnflow WITH GRANT OPTION;
 EOF
   fi
   : >"$dir/$1.log" # the wait is for a line of this run
+  rm -f "$home/socket.lock" # a killed server leaves it
   launch "$1" "${server[@]}" --bind-address=127.0.0.1 "--port=$(port_of "$1")" "--socket=$home/socket" "--init-file=$home/start.sql" \
-    --skip-name-resolve --skip-log-bin --character-set-server=utf8mb4 --max-connections=300 --innodb-flush-log-at-trx-commit=2
+    --skip-name-resolve --character-set-server=utf8mb4 --max-connections=300 --innodb-flush-log-at-trx-commit=2 \
+    --server-id=1 --log-bin=binlog --binlog-row-metadata=FULL --sync-binlog=0 --max-binlog-size=4M
   await "$1" grep -qs 'mysqld: ready for connections\|mariadbd: ready for connections' "$dir/$1.log"
 }
 
@@ -370,7 +376,7 @@ add_sources() {
 }
 
 print_env() {
-  local addresses='' broker password server
+  local addresses='' broker password prefix server
   require_set
   for broker in $(brokers); do addresses+=,127.0.0.1:$(port_of "$broker"); done
   password=$(cat "$dir/postgres/password")
@@ -378,7 +384,9 @@ print_env() {
   echo "export LSNFLOW_TEST_POSTGRES_URL='postgres://lsnflow:$password@127.0.0.1:$(port_of postgres)/postgres?sslmode=disable'"
   [[ -z $(registry) ]] || echo "export LSNFLOW_TEST_REGISTRY_URL='http://127.0.0.1:$(port_of registry)/apis/ccompat/v6'"
   for server in $(sources); do
-    echo "export LSNFLOW_TEST_$(tr '[:lower:]' '[:upper:]' <<<"$server")_URL='mysql://lsnflow:$(cat "$dir/$server/password")@127.0.0.1:$(port_of "$server")'"
+    prefix=LSNFLOW_TEST_$(tr '[:lower:]' '[:upper:]' <<<"$server")
+    echo "export ${prefix}_URL='mysql://lsnflow:$(cat "$dir/$server/password")@127.0.0.1:$(port_of "$server")'"
+    echo "export ${prefix}_PROGRAM='$(program_of "$server")'"
   done
   [[ -n $(secure_broker) ]] || return 0
   echo "export LSNFLOW_TEST_SECURE_KAFKA_BROKERS='127.0.0.1:$(port_of kafka0)'"

@@ -33,6 +33,7 @@ type loader struct {
 	out      *publisher
 	commands *commandQueue
 	capture  source.Capture
+	cascades *cascades
 	// began is when the session did.
 	began time.Time
 	// lead is the kind of step that went first in the last turn.
@@ -200,6 +201,9 @@ func (l *loader) publish(ctx context.Context) error {
 			l.out.save(t)
 		}
 		l.out.overtaken += int64(r.dropOvertaken())
+		if r.read.isPublished != nil {
+			r.read.rows = slices.DeleteFunc(r.read.rows, r.read.isPublished)
+		}
 		before := l.out.pending
 		if err := publish(ctx, t, r.read, r.began); err != nil {
 			return err

@@ -31,6 +31,8 @@ type tableRead struct {
 	inserted map[string]bool
 	// compared is true for a piece of a comparison.
 	compared bool
+	// isPublished, if it is set, reports whether the topic has a row as it is. It runs in the session's goroutine.
+	isPublished func(schema.Row) bool
 	// keys and bytes are what the read counts for in a turn's share.
 	keys, bytes int
 	// advance moves the session past the read.

@@ -31,6 +31,7 @@ type session struct {
 	capture  source.Capture
 	loader   *loader
 	checker  *checker
+	cascades *cascades
 	// catchUpWaits is true if paused tables can catch up once the checkpoint is whole.
 	catchUpWaits bool
 
@@ -39,6 +40,8 @@ type session struct {
 }
 
 func (s *session) run(ctx context.Context) (err error) {
+	ctx, end := context.WithCancel(ctx)
+	defer end()
 	defer s.close()
 	if err := s.start(ctx); err != nil {
 		return err
@@ -103,7 +106,7 @@ func (s *session) turn(ctx context.Context) (busy bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if err := inOrder(ctx, s.stream, s.loader.publish, s.checker.check, s.loader.passBarriers); err != nil {
+	if err := inOrder(ctx, s.stream, s.loader.publish, s.cascades.settle, s.checker.check, s.loader.passBarriers); err != nil {
 		return false, err
 	}
 	if s.catchUpWaits {
@@ -216,7 +219,7 @@ func (s *session) audit(ctx context.Context) error {
 }
 
 func (s *session) auditLineage(ctx context.Context) error {
-	lineage, err := s.worker.source.Database.Lineage(ctx)
+	lineage, err := s.worker.source.Lineage(ctx)
 	if lineage != "" && lineage != s.out.checkpoint.Lineage {
 		return source.ErrRestored
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/reconcile"
 	"github.com/lsnflow/lsnflow/internal/rules/withhold"
 	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/schema"
 )
 
 // start fences every earlier producer, and only then reads the state that the last of them left. It finds every problem
@@ -55,7 +56,8 @@ func (s *session) start(ctx context.Context) (err error) {
 	if err := s.follow(ctx, in, plan); err != nil {
 		return err
 	}
-	s.loader = &loader{worker: w, out: s.out, commands: s.commands, capture: s.capture, began: began}
+	s.loader = &loader{worker: w, out: s.out, commands: s.commands, capture: s.capture, cascades: s.cascades, began: began}
+	s.cascades.capture = s.capture
 	s.checker = &checker{worker: w, out: s.out, capture: s.capture}
 	for _, record := range in.Guard.Records(w.pipeline) {
 		if err := s.out.tx.produce(ctx, record, s.out.tx.record); err != nil {
@@ -123,7 +125,7 @@ func (s *session) placeCheckpoint(ctx context.Context, in *reconcile.Input) erro
 // findEpoch begins a new one if no table can go on from the checkpoint.
 func (w *worker) findEpoch(ctx context.Context, in *reconcile.Input) error {
 	state, at := in.State, &in.Checkpoint
-	lineage, err := w.source.Database.Lineage(ctx)
+	lineage, err := w.source.Lineage(ctx)
 	if err != nil {
 		return err
 	}
@@ -149,7 +151,8 @@ func (w *worker) findEpoch(ctx context.Context, in *reconcile.Input) error {
 		if !errors.Is(err, source.ErrRestored) && !state.WasRestored(lineage) {
 			return err
 		}
-		in.Broken = fmt.Sprintf("database %s was restored or replaced, or its capture set up anew, since LSN %s was published", state.Database, state.LSN)
+		in.Broken = source.BreakCause(err,
+			fmt.Sprintf("database %s was restored or replaced, or its capture set up anew, since LSN %s was published", state.Database, state.LSN))
 	}
 	at.Epoch++
 	at.Progress, err = w.source.Method.Begin(ctx, from)
@@ -218,7 +221,8 @@ func (s *session) follow(ctx context.Context, in reconcile.Input, plan *reconcil
 	out.checkpoint = in.Checkpoint
 	out.checkpoint.Progress = plan.At
 	out.filters = control.PinFilters(plan.Records())
-	options := source.Options{Warn: w.warnOnce}
+	s.cascades = newCascades(in.Catalog.ForeignKeys, out)
+	options := source.Options{Warn: w.warnOnce, Takes: func(name schema.TableName) bool { return w.rules.Filter.Takes(name) }, Cascaded: s.cascades.note}
 	if plan.CatchUp {
 		out.catchUp = &catchUp{pipeline: in.State.Checkpoint}
 		options.Until = &in.State.Progress

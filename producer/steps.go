@@ -45,6 +45,12 @@ func (l *loader) dueSteps(now time.Time) []step {
 			chores = append(chores, t.noting(now, chore))
 		}
 	}
+	for _, child := range l.cascades.due(now) {
+		chores = append(chores, func(ctx context.Context, _ int) error {
+			l.beginSearch(ctx, child)
+			return nil
+		})
+	}
 	kinds := [][]step{polls, loads, chores}
 	l.lead = (l.lead + 1) % len(kinds)
 	return slices.Concat(slices.Concat(kinds[l.lead:], kinds[:l.lead])...)

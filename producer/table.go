@@ -51,7 +51,7 @@ type table struct {
 
 // awaitsCheck reports whether the table may differ from the source until a check has ended. It counts as loading meanwhile.
 func (t *table) awaitsCheck() bool {
-	return t.record.Recheck != nil || t.record.Outdated || t.stream != nil && t.stream.Held
+	return t.record.Recheck != nil || t.record.Outdated || t.record.Cascaded || t.stream != nil && t.stream.Held
 }
 
 func (t *table) mayBeRead(now time.Time) bool {

@@ -32,7 +32,7 @@ func NewEncoder(l Layout, keyID, valueID int) (*Encoder, error) {
 		table:    appendBytes(appendBytes(nil, l.Table.Name.Schema), l.Table.Name.Name),
 	}
 	if l.Table.Engine == MySQL {
-		e.table = appendMySQLTable(nil, l.Table.Name.Name)
+		e.table = appendBytes([]byte{secondBranch}, l.Table.Name.Name)
 	}
 	if err := e.plan.check(); err != nil {
 		return nil, err
@@ -110,7 +110,7 @@ func (e *Encoder) appendSource(dst []byte, event *Event) ([]byte, error) {
 	dst = appendBytes(append(dst, firstBranch), strconv.FormatBool(event.Op == OpRead))
 	dst = append(dst, e.database...)
 	if e.plan.lsnsInSequence {
-		return append(appendFineTimes(appendPlace(dst, event), event.SourceTime), e.table...), nil
+		return e.appendTable(appendFineTimes(appendPlace(dst, event), event.SourceTime), event), nil
 	}
 	if e.plan.mode != Lossless {
 		dst = append(dst, firstBranch)
@@ -119,9 +119,17 @@ func (e *Encoder) appendSource(dst []byte, event *Event) ([]byte, error) {
 	} else {
 		dst = event.Sequence.appendAvro(append(dst, secondBranch))
 	}
-	dst = append(appendFineTimes(dst, event.SourceTime), e.table...)
+	dst = e.appendTable(appendFineTimes(dst, event.SourceTime), event)
 	dst = appendOptionalLSN(appendOptionalLSN(dst, event.ChangeLSN), event.CommitLSN)
 	return appendOptionalLong(dst, event.Serial, event.Serial != 0), nil
+}
+
+func (e *Encoder) appendTable(dst []byte, event *Event) []byte {
+	dst = append(dst, e.table...)
+	if e.plan.table.Engine == MySQL {
+		return appendBinlogPlace(dst, &event.Binlog)
+	}
+	return dst
 }
 
 func appendTransaction(dst []byte, event *Event) []byte {

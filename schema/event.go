@@ -47,6 +47,16 @@ type Transaction struct {
 	TableOrder int64
 }
 
+// BinlogPlace is where MySQL has logged a change. It is written to an event's source block, and not read back.
+type BinlogPlace struct {
+	// Thread is zero where the log has none.
+	ServerID, Thread uint32
+	GTID, File       string
+	// Offset is that of the log's event, and Row the change's number in it, from 0.
+	Offset int64
+	Row    int
+}
+
 // Event is one change to one row.
 type Event struct {
 	Op Op
@@ -63,6 +73,8 @@ type Event struct {
 	Serial int64
 	// Transaction is zero for what was read from the table, and for a change that a release without it published.
 	Transaction Transaction
+	// Binlog is zero unless the change is from MySQL's.
+	Binlog BinlogPlace
 	// SourceTime is when the change was committed, or the row was read.
 	SourceTime time.Time
 	// PublishTime is when the producer handled the change.

@@ -171,10 +171,16 @@ func mysqlSourceFields(mode Mode) []avroField {
 	return fields
 }
 
-// appendMySQLTable appends mysqlSourceFields up to query, for a row that was read from its table and has no place in a binlog.
-func appendMySQLTable(dst []byte, name string) []byte {
-	const zero, empty, null = 0, 0, firstBranch
-	return append(appendBytes(append(dst, secondBranch), name), zero, null, empty, zero, zero, null, null)
+// appendBinlogPlace appends mysqlSourceFields from server_id to query. A row that was read from its table has the zero place.
+func appendBinlogPlace(dst []byte, place *BinlogPlace) []byte {
+	dst = appendLong(dst, int64(place.ServerID))
+	if place.GTID == "" {
+		dst = append(dst, firstBranch)
+	} else {
+		dst = appendBytes(append(dst, secondBranch), place.GTID)
+	}
+	dst = appendLong(appendLong(appendBytes(dst, place.File), place.Offset), int64(place.Row))
+	return append(appendOptionalLong(dst, int64(place.Thread), place.Thread != 0), firstBranch)
 }
 
 // skipMySQLTable passes over mysqlSourceFields up to query.

@@ -117,10 +117,13 @@ func (t Table) holdsPolling() bool { return t.Polling != nil }
 
 // Method returns the one that the table is captured by.
 func (t *Table) Method() rules.Method {
-	if t.Polling == nil {
-		return rules.CDC
+	switch {
+	case t.Polling != nil:
+		return t.Polling.Capture.Method
+	case t.Binlog != nil:
+		return rules.Binlog
 	}
-	return t.Polling.Capture.Method
+	return rules.CDC
 }
 
 // CurrentPhase returns the phase that follows the table's loads.

@@ -23,7 +23,7 @@ func Assess(ctx context.Context, from *source.Source, pipeline control.Pipeline,
 	if err := pipeline.CheckDatabase(state.Checkpoint, from.Database.Name()); err != nil {
 		return nil, err
 	}
-	lineage, err := from.Database.Lineage(ctx)
+	lineage, err := from.Lineage(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -37,8 +37,8 @@ func Assess(ctx context.Context, from *source.Source, pipeline control.Pipeline,
 	}
 	standings, err := from.Method.Assess(ctx, at, plan.Subjects())
 	if errors.Is(err, source.ErrRestored) || state.WasRestored(lineage) {
-		return nil, fault.New(fault.Gap, "database %s was restored or replaced since %s was published", state.Database, published).
-			Fix("run `lsnflow resync '*.*'`, then start the producer")
+		cause := source.BreakCause(err, fmt.Sprintf("database %s was restored or replaced since %s was published", state.Database, published))
+		return nil, fault.New(fault.Gap, "%s", cause).Fix("run `lsnflow resync '*.*'`, then start the producer")
 	}
 	if errors.Is(err, source.ErrReplicaBehind) {
 		return nil, nil
@@ -57,7 +57,8 @@ func Gap(table schema.TableName, cause string) error {
 
 // Cleanup says how long the source keeps the changes that the producer still needs.
 type Cleanup struct {
-	// Headroom is the time until a gap may come. Unless Known, Retention is the server's default.
+	// Headroom is the time until a gap may come. Unless Known, Retention is the server's default. Both are zero
+	// for a server that removes nothing by age.
 	Headroom, Retention time.Duration
 	Known               bool
 }
@@ -66,7 +67,7 @@ type Cleanup struct {
 func (s *Survey) Cleanup(ctx context.Context) (Cleanup, error) {
 	retention, known, err := s.Source.Monitor.Retention(ctx)
 	cleanup := Cleanup{Headroom: retention, Retention: retention, Known: known}
-	if err != nil || s.GapErr != nil || s.State.Clock.IsZero() {
+	if err != nil || s.GapErr != nil || s.State.Clock.IsZero() || retention == 0 {
 		return cleanup, cmp.Or(err, s.GapErr)
 	}
 	server, err := s.Source.Database.Server(ctx)

@@ -172,7 +172,7 @@ func (s *Survey) addTable(planned *reconcile.Table, topics map[string]kafka.Topi
 // methodOf goes by the settings and the record, unless the source has described the table.
 func (s *Survey) methodOf(planned *reconcile.Table) rules.Method {
 	if planned.Origin != nil && s.Captures() {
-		return cmp.Or(planned.Origin.Capture.Method, rules.CDC)
+		return planned.Origin.Method()
 	}
 	return cmp.Or(s.Rules.Capture(planned.Names()...).Method, planned.Record.Method())
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// Captures returns how the producer's next start captures each table, or nil if it polls none.
+// Captures returns how the producer's next start captures each table, or nil if CDC serves them all.
 func Captures(state *control.State, set *rules.Set) source.Choice {
 	return newCaptures(state, set, false)
 }
@@ -26,20 +26,19 @@ type captures struct {
 	byID         map[int64]*control.Table
 	byName       map[schema.TableName]*control.Table
 	keepRecorded bool
-	// polled is true if the state has a polled table, be it retired.
-	polled bool
 }
 
 func newCaptures(state *control.State, set *rules.Set, keepRecorded bool) source.Choice {
 	c := &captures{rules: set, byID: map[int64]*control.Table{}, byName: map[schema.TableName]*control.Table{}, keepRecorded: keepRecorded}
+	onlyCDC := !set.HasPolledTables()
 	for _, t := range state.Tables {
-		c.polled = c.polled || t.Polling != nil
+		onlyCDC = onlyCDC && t.Method() == rules.CDC
 		if t.Phase != control.Retired || t.Pause != nil {
 			c.byID[t.SourceID] = t
 			c.byName[t.Name] = t
 		}
 	}
-	if !c.polled && !set.HasPolledTables() {
+	if onlyCDC {
 		return nil
 	}
 	return c
@@ -85,7 +84,7 @@ func (c *captures) NeedsLog(catalog *source.Catalog) bool {
 		capture := c.Capture(origin)
 		if capture.Polls() {
 			moved[c.recordOf(origin)] = true
-		} else if (origin.Tracked || capture.Method == rules.CDC) && c.rules.Filter.Takes(c.names(origin)...) {
+		} else if (origin.Tracked || capture.Method != "") && c.rules.Filter.Takes(c.names(origin)...) {
 			return true
 		}
 	}
@@ -103,7 +102,7 @@ func (c *captures) Missing(catalog *source.Catalog) (names []schema.TableName) {
 		found[c.recordOf(origin)] = true
 	}
 	for name, record := range c.byName {
-		if record.Polling != nil && !found[record] {
+		if record.Method() != rules.CDC && !found[record] {
 			names = append(names, name)
 		}
 	}
@@ -112,14 +111,7 @@ func (c *captures) Missing(catalog *source.Catalog) (names []schema.TableName) {
 
 // changesMethod reports whether a table's cursor is of another method than the one that it now has.
 func (t *Table) changesMethod() bool {
-	return t.Stored != nil && t.Origin != nil && t.Stored.Method() != t.method()
-}
-
-func (t *Table) method() rules.Method {
-	if t.Origin.Polled() {
-		return t.Origin.Capture.Method
-	}
-	return rules.CDC
+	return t.Stored != nil && t.Origin != nil && t.Stored.Method() != t.Origin.Method()
 }
 
 // isPolled reports whether a stored table is polled, or is about to be.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
 )
 
@@ -53,7 +54,7 @@ func (p *Plan) Decide(standings []source.Standing) {
 			continue
 		}
 		// A table that is yet to be published has lost no recording.
-		if standing.Problem != nil && t.Stored != nil && !t.changesMethod() && (!p.in.Preview || !t.Returning) {
+		if standing.Problem != nil && (t.Origin.Method() != rules.CDC || t.Stored != nil && !t.changesMethod() && (!p.in.Preview || !t.Returning)) {
 			t.Fail(standing.Problem)
 			continue
 		}
@@ -63,6 +64,9 @@ func (p *Plan) Decide(standings []source.Standing) {
 			continue
 		}
 		p.reportGap(t, cmp.Or(p.in.Broken, standing.Gap), standing.Doubt)
+		if standing.Reload != "" && t.Gap == nil {
+			p.reloadUnlessSkipped(t, standing.Reload)
+		}
 		t.Record.Cursor = standing.Cursor
 		t.Record.SourceID = t.Origin.ID
 		if p.in.Preview {
@@ -70,6 +74,15 @@ func (p *Plan) Decide(standings []source.Standing) {
 		}
 		t.Fail(p.chooseColumns(t, standing))
 	}
+}
+
+// reloadUnlessSkipped leaves a break in a table that LSNFLOW_SKIP_LOAD names, unless a person has asked for its resync.
+func (p *Plan) reloadUnlessSkipped(t *Table, why string) {
+	if t.Remedy != source.Resync && p.in.Rules.SkipLoad.Table(t.Record.Name) {
+		t.skippedReload = why
+		return
+	}
+	t.reload(why)
 }
 
 // reportGap stops the producer, unless there is a remedy or the cause is empty.

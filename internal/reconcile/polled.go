@@ -45,8 +45,8 @@ func (p *Plan) decidePolled(t *Table, standing source.Standing) {
 // adviseOfUnaskedMove tells of a move to CDC that a lost table file may have caused.
 func (p *Plan) adviseOfUnaskedMove(t *Table) {
 	if t.WasPublished() && p.in.Rules.Capture(t.Names()...).Method == "" {
-		p.advise(fault.New(fault.Advice, "table %s moves from `capture: %s` to CDC, as no entry of the table file gives it a capture",
-			t.Record.Name, t.Stored.Method()).Fix("if that is not meant, put the entry back"))
+		p.advise(fault.New(fault.Advice, "table %s moves from `capture: %s` to %s, as no entry of the table file gives it a capture",
+			t.Record.Name, t.Stored.Method(), t.Origin.Method().Title()).Fix("if that is not meant, put the entry back"))
 	}
 }
 

@@ -95,6 +95,8 @@ type Table struct {
 
 	// reloadCause says why the Remedy is a resync, if nobody has asked for it.
 	reloadCause string
+	// skippedReload says why it would be, were the table ever loaded.
+	skippedReload string
 	// altered holds the alterations that came after the last one recorded.
 	altered []source.Alteration
 }

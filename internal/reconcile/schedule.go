@@ -65,6 +65,8 @@ func (s scheduler) goOn(skipLoad, streamNewColumns bool) {
 	}
 	if s.table.Remedy == source.AcceptLoss {
 		s.markBreak("a loss of changes was accepted")
+	} else if why := s.table.skippedReload; why != "" {
+		s.markBreak("it was not loaded again (" + why + ")")
 	} else if s.table.Record.LoadBegin == nil && s.table.Record.Break == nil {
 		s.markBreak("it was never loaded")
 	}

@@ -16,14 +16,23 @@ import (
 // Method is a way to capture a table's changes. The zero value stands for no choice, and so for the database's log.
 type Method string
 
-// The methods. All but CDC poll.
+// The methods. All but CDC and Binlog poll.
 const (
 	CDC      Method = "cdc"
+	Binlog   Method = "binlog"
 	Tracking Method = "tracking"
 	Trigger  Method = "trigger"
 	Column   Method = "column"
 	Compare  Method = "compare"
 )
+
+// Title names a log in a sentence.
+func (m Method) Title() string {
+	if m == Binlog {
+		return "the binlog"
+	}
+	return "CDC"
+}
 
 // PolledMethods lists the methods that do without the database's log.
 var PolledMethods = []Method{Tracking, Trigger, Column, Compare}
@@ -81,7 +90,9 @@ func (c Capture) MostRows() int64 { return cmp.Or(c.MaxRows, DefaultMaxRows) }
 
 // HasPolledTables reports whether any entry names a method that polls.
 func (s *Set) HasPolledTables() bool {
-	return slices.ContainsFunc(s.options, func(o tableOption) bool { return o.name == "capture" && Method(o.value) != CDC })
+	return slices.ContainsFunc(s.options, func(o tableOption) bool {
+		return o.name == "capture" && slices.Contains(PolledMethods, Method(o.value))
+	})
 }
 
 // Capture returns that of the table that has these names.
@@ -142,7 +153,7 @@ func checkCapture(table schema.TableName, options map[string]tableOption) error 
 	method := Method(capture.value)
 	for _, only := range methodOptions {
 		if option, set := options[only.name]; set && !slices.Contains(only.methods, method) {
-			return fault.Settings("%s has %s for %s, whose capture is %s", option.place, only.name, table, cmp.Or(method, CDC)).
+			return fault.Settings("%s has %s for %s, whose capture is %s", option.place, only.name, table, cmp.Or(method, "the database's log")).
 				Fix("remove it, or give the table one of these as its capture: %s", strings.Trim(fmt.Sprint(only.methods), "[]"))
 		}
 	}

@@ -69,7 +69,7 @@ var entryOptions = []option{
 	},
 	{
 		name: "capture", form: oneValue, example: "column",
-		choices: []string{string(CDC), string(Tracking), string(Trigger), string(Column), string(Compare)},
+		choices: []string{string(CDC), string(Binlog), string(Tracking), string(Trigger), string(Column), string(Compare)},
 		doc:     "How changes are found: `cdc` (the default), `tracking`, `trigger`, `column` or `compare`. Any but `cdc` also has the tables published.",
 		into:    func(e *entry) *[]pair { return &e.capture },
 	},

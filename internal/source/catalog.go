@@ -18,8 +18,10 @@ type Catalog struct {
 	Tables []*Origin
 	// Hidden holds the recordings whose tables the login cannot see.
 	Hidden []Pin
-	// Denied names the polled tables of the pipeline that the login can no longer see.
+	// Denied names the tables of the pipeline that the login can no longer see.
 	Denied []schema.TableName
+	// ForeignKeys holds those whose cascades the log does not show.
+	ForeignKeys ForeignKeys
 	// Version was read before the rest. While a later reading gives the same, no captured table has been altered.
 	Version uint64
 }
@@ -60,6 +62,17 @@ type Origin struct {
 
 // Polled reports whether the table is captured without the log. o may be nil.
 func (o *Origin) Polled() bool { return o != nil && o.Capture.Polls() }
+
+// Method returns the one that the table is captured by.
+func (o *Origin) Method() rules.Method {
+	switch {
+	case o.Polled():
+		return o.Capture.Method
+	case o.Engine == schema.MySQL:
+		return rules.Binlog
+	}
+	return rules.CDC
+}
 
 // HasIDOfName reports whether the table's id stands for its name, so that a rename looks like a drop and a creation.
 func (o *Origin) HasIDOfName() bool { return o.Engine == schema.MySQL }

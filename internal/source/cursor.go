@@ -18,6 +18,8 @@ type Progress struct {
 	SourceTime time.Time `json:"source_time,omitzero"`
 	// Window is nil if the progress is whole: if it ends between two source transactions.
 	Window *Window `json:"window,omitempty"`
+	// Binlog is nil for SQL Server.
+	Binlog *BinlogPosition `json:"binlog,omitempty"`
 }
 
 // Equal reports whether two streams have published the same.
@@ -30,7 +32,7 @@ func (p Progress) Equal(other Progress) bool {
 }
 
 // Window is a range of commits that is partly published: the tables before Table in name order, and Table up to
-// and including the change row at Position.
+// and including the change row at Position. In a binlog it is one commit, published up to Table's change number Position.Command.
 type Window struct {
 	// First is the lowest LSN in the window that can hold a change.
 	First    schema.LSN       `json:"first"`
@@ -66,6 +68,10 @@ type Cursor struct {
 	Recheck *Recheck `json:"recheck,omitempty"`
 	// ResyncedThrough is the last commit that was captured when the latest resync began.
 	ResyncedThrough schema.LSN `json:"resynced_through,omitzero"`
+	// Cascaded is set while foreign keys may have changed rows that are yet to be repaired.
+	Cascaded bool `json:"cascaded,omitempty"`
+	// Binlog is nil unless the table is read from one.
+	Binlog *BinlogFindings `json:"binlog,omitempty"`
 	// Polling is nil for a table that is read from the log.
 	Polling *Polling `json:"polling,omitempty"`
 }

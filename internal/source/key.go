@@ -99,9 +99,9 @@ func (t *Table) HasUniqueKey() bool {
 }
 
 // KeysMayOverlap reports whether a change can put a row on a key before another change takes the last row off it, as when
-// one UPDATE shifts every key onto the next. The source avoids that order only for the primary key.
+// one UPDATE shifts every key onto the next. SQL Server avoids that order only for the primary key, and MySQL for any unique one.
 func (t *Table) KeysMayOverlap() bool {
-	if t.Keyless() {
+	if t.Keyless() || t.Origin.Engine == schema.MySQL && t.HasUniqueKey() {
 		return false
 	}
 	indexes, ids := t.Origin.Indexes, t.KeyIDs()

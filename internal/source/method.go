@@ -21,6 +21,7 @@ type Method interface {
 	// ErrReplicaBehind, also without tables.
 	Assess(ctx context.Context, at Progress, tables []Subject) ([]Standing, error)
 	// Open begins to read tables of a catalog that Assess has judged at the same progress. They are in name order.
+	// The Capture may hold connections until ctx ends.
 	Open(ctx context.Context, catalog *Catalog, at Progress, tables []*Stream, options Options) (Capture, error)
 }
 
@@ -49,7 +50,7 @@ type Standing struct {
 	Problem   error
 	// Gap says why changes are lost, if any are. Doubt is set if the stream has already gone past them.
 	Gap, Doubt string
-	// Reload says why a polled table must be loaded again, where that needs nobody's consent.
+	// Reload says why the table must be loaded again, where that needs nobody's consent.
 	Reload string
 	// Alterations is the table's history, as far as the method has it.
 	Alterations []Alteration
@@ -96,6 +97,11 @@ type Options struct {
 	Until *Progress
 	// Warn may be given the same advice many times.
 	Warn func(error)
+	// Takes, if it is set, reports whether the settings choose a table. Others may come and go unnoticed.
+	Takes func(schema.TableName) bool
+	// Cascaded is told, during Read, of each cascade of the catalog's ForeignKeys that a change has set off. The parent's old
+	// values have the types of the child's columns. They are nil if they are not known, and last only for the call.
+	Cascaded func(cascade Cascade, values schema.Row)
 }
 
 // ErrReopen ends a Capture whose progress is good: the caller confirms and commits it, and opens another.

@@ -16,7 +16,7 @@ type Choice interface {
 	Capture(*Origin) rules.Capture
 	// NeedsLog reports whether any table is to be read from the log.
 	NeedsLog(*Catalog) bool
-	// Missing names the published tables that are polled, and that a described catalog lacks.
+	// Missing names the published tables that a described catalog lacks, and whose method cannot tell whether they are gone.
 	Missing(*Catalog) []schema.TableName
 }
 
@@ -32,8 +32,8 @@ func (s *Source) Choosing(ctx context.Context, choice Choice) (*Source, error) {
 	}
 	chosen := *s
 	if !choice.NeedsLog(names) {
-		chosen = Source{Database: s.Database, Poller: s.Poller, Method: noLog{s.Database}, Unlogged: true}
-	} else if !s.LacksLog() && slices.ContainsFunc(names.Tables, func(t *Origin) bool { return t.Tracked }) {
+		chosen = Source{Database: s.Database, Log: s.Log, Poller: s.Poller, Method: noLog{s.Database}, Unlogged: true}
+	} else if s.Log == rules.CDC && slices.ContainsFunc(names.Tables, func(t *Origin) bool { return t.Tracked }) {
 		// Capture has been turned on since the connection was made.
 		chosen.Unready = nil
 	}

@@ -12,7 +12,7 @@ import (
 // Monitor tells how a method is faring. An error means that the server did not answer.
 type Monitor interface {
 	Health(ctx context.Context) (Health, error)
-	// Retention returns how long changes are kept. If that is not known, it is the server's default.
+	// Retention returns how long changes are kept, or zero for ever. If that is not known, it is the server's default.
 	Retention(ctx context.Context) (retention time.Duration, known bool, err error)
 	// Backlog returns the age of the oldest captured commit after an LSN, or zero. It goes by the server's own clock.
 	Backlog(ctx context.Context, after schema.LSN) (time.Duration, error)
@@ -48,13 +48,18 @@ type History interface {
 	// whether that covers the call. It calls slow once if the wait becomes noticeable.
 	Await(ctx context.Context, patience time.Duration, slow func()) (latest schema.LSN, passed bool, err error)
 	// Changes reads a table's changes between two LSNs, both included, without their times. What was read counts only
-	// if the recording still covers it after a Refresh.
+	// if the recording still covers it after a Refresh. It ends with an UnloggedError if it knows of others.
 	Changes(ctx context.Context, t *Table, first, last schema.LSN, handle func(*Change) error) error
 	// Refresh returns a catalog with the recordings' present starts. It is a new one only if tables have changed.
 	Refresh(ctx context.Context, catalog *Catalog) (*Catalog, error)
 	// Browse reads the changes that a person asks for, with times in the server's zone. It fails if any are removed meanwhile.
 	Browse(ctx context.Context, query Query, handle func(*Table, *Change) error) error
 }
+
+// UnloggedError says why a table may have had changes that its history does not show.
+type UnloggedError struct{ Cause string }
+
+func (e *UnloggedError) Error() string { return e.Cause }
 
 // Query chooses the changes of one table.
 type Query struct {

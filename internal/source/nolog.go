@@ -5,14 +5,6 @@ import (
 	"fmt"
 )
 
-// OnlyPolled returns the Source of a database whose log cannot be read. unready says so, to a pipeline that needs it.
-func OnlyPolled(db Database, poller Poller, unready error) *Source {
-	return &Source{Database: db, Poller: poller, Method: noLog{db}, Unready: unready}
-}
-
-// LacksLog reports whether the pipeline needs a log that nobody can set up.
-func (s *Source) LacksLog() bool { return s.Unready != nil && s.Monitor == nil }
-
 // noLog is the Method and the Capture of a pipeline whose tables are all polled. Its progress stands still.
 type noLog struct{ db Database }
 

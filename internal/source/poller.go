@@ -90,7 +90,7 @@ func (t *Table) eludesTracking() bool {
 // repeats of an overlap, or to tell a row that has left the filter from one that was never in it.
 func (t *Table) KeepsHashes() bool {
 	feed, polled := t.Origin.Feed.(PolledFeed)
-	return polled && (t.ComparisonInterval() != rules.Never || feed.Overlaps() || t.View.Filters())
+	return polled && t.Origin.Polled() && (t.ComparisonInterval() != rules.Never || feed.Overlaps() || t.View.Filters())
 }
 
 // CheckSize refuses a polled table with more rows than its hashes may be kept for.

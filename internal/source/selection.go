@@ -97,7 +97,7 @@ func (s Selection) Choose(database string, origin *Origin, recording Recording, 
 		case col.Computed:
 			t.Missing = append(t.Missing, col.Name)
 			cause := "is computed, and CDC does not record it, so it is left out"
-			if origin.Polled() {
+			if origin.Method() != rules.CDC {
 				cause = "is computed, so it is left out"
 			}
 			t.warn(col, cause,

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/retry"
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -16,13 +17,15 @@ import (
 // writes. Method, History and Monitor read the log; Choosing makes Method serve the polled tables too.
 type Source struct {
 	Database Database
-	Method   Method
-	History  History
-	Monitor  Monitor
-	Poller   Poller
+	// Log names the Method.
+	Log     rules.Method
+	Method  Method
+	History History
+	Monitor Monitor
+	Poller  Poller
 	// Unready says why the method cannot work in this database yet, or is nil.
 	Unready error
-	// Unlogged is true if no table is read from the log. History and Monitor are then nil, as they are for OnlyPolled.
+	// Unlogged is true if no table is read from the log. History and Monitor are then nil.
 	Unlogged bool
 }
 
@@ -36,6 +39,15 @@ func (s *Source) CatalogOrNames(ctx context.Context) (catalog *Catalog, err erro
 	}
 	catalog, namesErr := s.Database.Catalog(ctx)
 	return catalog, errors.Join(err, namesErr)
+}
+
+// Lineage is the Database's, unless the log is read by GTIDs. Those prove by themselves that another server goes on from
+// the same past, and Assess checks them.
+func (s *Source) Lineage(ctx context.Context) (string, error) {
+	if s.Log == rules.Binlog && !s.Unlogged {
+		return "", nil
+	}
+	return s.Database.Lineage(ctx)
 }
 
 // Database reads committed rows. There is one for each engine.
@@ -114,3 +126,17 @@ func (e *MisfitError) Error() string {
 }
 
 func (e *MisfitError) Unwrap() error { return ErrCatalogChanged }
+
+// BreakError is ErrRestored with a cause that a person can act on.
+type BreakError struct{ Cause string }
+
+func (e *BreakError) Error() string { return e.Cause }
+func (e *BreakError) Unwrap() error { return ErrRestored }
+
+// BreakCause returns that of a BreakError, and for any other error a general one.
+func BreakCause(err error, general string) string {
+	if broken, is := errors.AsType[*BreakError](err); is {
+		return broken.Cause
+	}
+	return general
+}

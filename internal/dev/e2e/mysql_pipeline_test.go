@@ -205,24 +205,7 @@ func TestAZeroDateStopsTheProducerUntilItsColumnIsText(t *testing.T) {
 func TestWhatMySQLLacksIsRefusedWithTheRemedy(t *testing.T) {
 	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
 		table := p.Name + ".T"
-		p.exec("CREATE TABLE T (id int PRIMARY KEY, n int)", "CREATE TABLE U (id int PRIMARY KEY)")
-		for _, entries := range [][]string{nil, {"{match: DB.T, capture: compare}"}} {
-			if entries != nil {
-				p.capture(entries...)
-			}
-			p.run(3, "produce", "--once").expectMessage("binlog", "`capture: compare`", "LSNFLOW_TABLES")
-			if report := p.run(3, "doctor").stdout.String(); !strings.Contains(report, "binlog") || strings.Contains(report, "lsnflow enable") {
-				t.Errorf("doctor gives another remedy:\n%s", report)
-			}
-			for _, command := range []string{"plan", "status"} {
-				if c := p.start(command); c.Wait() == nil || !strings.Contains(c.stdout.String()+c.stderr.String(), "binlog") {
-					t.Errorf("%s does not refuse:\n%s%s", command, &c.stdout, &c.stderr)
-				}
-			}
-		}
-		p.set("TABLES=" + table)
-		p.sync()
-		p.run(3, "changes", table).expectMessage("binlog")
+		p.exec("CREATE TABLE T (id int PRIMARY KEY, n int)")
 		p.run(2, "enable", table).expectMessage("MySQL", "GRANT SELECT")
 		p.run(2, "enable", table, "--print").expectMessage("MySQL")
 		p.run(2, "disable", table).expectMessage("MySQL")

@@ -3,10 +3,13 @@ package testenv
 import (
 	"context"
 	"database/sql"
+	"net/url"
 	"os"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/lsnflow/lsnflow/internal/dev/mysqld"
 )
 
 // MySQL is a new, empty database on MySQL or MariaDB, which is dropped when the test ends.
@@ -40,7 +43,11 @@ func NewMySQL(t *testing.T, flavor string) MySQL {
 		requireLocalService(t, variable)
 		t.Skipf("needs a server: set %s (see deploy/local-services.sh)", variable)
 	}
-	server := parseServerURL(t, variable, address)
+	return newMySQLOn(t, *parseServerURL(t, variable, address), flavor)
+}
+
+func newMySQLOn(t *testing.T, server url.URL, flavor string) MySQL {
+	t.Helper()
 	config := mysql.NewConfig()
 	config.Net, config.Addr = "tcp", server.Host
 	config.User = server.User.Username()
@@ -57,5 +64,46 @@ func NewMySQL(t *testing.T, flavor string) MySQL {
 	}
 	t.Cleanup(func() { _ = db.Close() })
 	server.Path = "/" + config.DBName
-	return MySQL{URL: server.String(), Name: config.DBName, MariaDB: variable == mariaDBVariable, DB: db}
+	return MySQL{URL: server.String(), Name: config.DBName, MariaDB: flavor == "mariadb", DB: db}
+}
+
+// StartMySQL starts a server for one test alone, which may then change its settings, purge its log or restore it.
+func StartMySQL(t *testing.T, flavor string, options ...string) OwnMySQL {
+	t.Helper()
+	program := os.Getenv(mysqld.ProgramVariable(flavor))
+	if program == "" {
+		requireLocalService(t, mysqld.ProgramVariable(flavor))
+		t.Skipf("needs a server's program: set %s (see deploy/local-services.sh)", mysqld.ProgramVariable(flavor))
+	}
+	server, err := mysqld.Create(t.Context(), program, t.TempDir(), options...)
+	if err == nil {
+		t.Cleanup(server.Kill)
+		err = server.Start(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return OwnMySQL{server, flavor}
+}
+
+// OwnMySQL is a server that ends with its test.
+type OwnMySQL struct {
+	*mysqld.Server
+	flavor string
+}
+
+// NewDatabase is NewMySQL on this server.
+func (s OwnMySQL) NewDatabase(t *testing.T) MySQL {
+	t.Helper()
+	return newMySQLOn(t, s.URL(), s.flavor)
+}
+
+// PurgeBinlog removes all that the server has logged, unless a reader has it open.
+func (m MySQL) PurgeBinlog(t *testing.T) {
+	t.Helper()
+	// MariaDB keeps a file until the engine has flushed its commits, which it does each second.
+	_, err := m.DB.ExecContext(t.Context(), "FLUSH BINARY LOGS; FLUSH ENGINE LOGS; DO SLEEP(1.1); PURGE BINARY LOGS BEFORE NOW() + INTERVAL 1 DAY")
+	if err != nil {
+		t.Fatal(err)
+	}
 }

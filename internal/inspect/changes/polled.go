@@ -20,7 +20,7 @@ func findPolledViews(ctx context.Context, from *source.Source, choice source.Cho
 		return nil, err
 	}
 	err = from.Poller.Describe(ctx, catalog, func(origin *source.Origin) rules.Capture {
-		if origin.Tracked {
+		if origin.Tracked && from.Unready == nil {
 			return rules.Capture{}
 		}
 		return choice.Capture(origin)
@@ -30,7 +30,8 @@ func findPolledViews(ctx context.Context, from *source.Source, choice source.Cho
 	}
 	// Any other fault of the name is told once the log's catalog is read.
 	if found, _ := findTable(catalog, table); found.Polled() {
-		return nil, fault.New(fault.NotCaptured, "%s has `capture: %s`, and only CDC keeps past changes at the source", found.Name, found.Capture.Method).
+		return nil, fault.New(fault.NotCaptured, "%s has `capture: %s`, and only %s keeps past changes at the source",
+			found.Name, found.Capture.Method, from.Log.Title()).
 			Fix("`lsnflow tail %s` shows what has been published, and a destination with `mode: history` or `log` keeps it", found.Name)
 	}
 	return slices.DeleteFunc(catalog.Tables, func(origin *source.Origin) bool { return !origin.View }), nil

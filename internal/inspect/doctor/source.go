@@ -27,11 +27,9 @@ func (d *doctor) examineSource(ctx context.Context) {
 	d.report.Okay("connection", "logged in to database %s", d.Source.Database.Name())
 	if d.SourceErr != nil {
 		d.report.Tell("rights", fault.Failure, d.SourceErr)
-	} else if d.Source.LacksLog() {
-		d.report.Tell("tables", fault.Failure, d.Source.Unready)
 	} else {
-		if !d.Source.Unlogged && d.report.Passed("cdc", d.Source.Unready) {
-			d.report.Okay("cdc", "the database has CDC")
+		if log := d.Source.Log; !d.Source.Unlogged && d.report.Passed(string(log), d.Source.Unready) {
+			d.report.Okay(string(log), "the database has %s", log.Title())
 		}
 		d.checkChoice()
 		d.checkTables(ctx)
@@ -125,7 +123,9 @@ func (d *doctor) checkCleanup(ctx context.Context) {
 	if !d.report.Passed(check, err) {
 		return
 	}
-	if cleanup.Headroom < cleanup.Retention/4 {
+	if cleanup.Retention == 0 {
+		d.report.Okay(check, "no change after LSN %s is lost, and the server removes none by age", d.State.LSN)
+	} else if cleanup.Headroom < cleanup.Retention/4 {
 		d.report.Add(check, fault.Warning, "cleanup may cause a gap in "+fault.Span(max(cleanup.Headroom, 0)), "run the producer now, or raise the retention")
 	} else {
 		d.report.Okay(check, "no change after LSN %s is lost, and cleanup is %s away", d.State.LSN, fault.Span(cleanup.Headroom))

@@ -84,7 +84,7 @@ func New(ctx context.Context, s *inspect.Survey) (*Plan, error) {
 		return nil, s.SourceErr
 	case s.Source == nil && s.KafkaErr != nil:
 		return nil, s.KafkaErr
-	case s.Source != nil && s.Source.LacksLog():
+	case s.Source != nil && s.Source.Log == rules.Binlog && s.Source.Unready != nil:
 		return nil, s.Source.Unready
 	}
 	pipeline := s.Pipeline

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/control"
@@ -214,7 +215,11 @@ func (b *batch) readHistory(ctx context.Context) error {
 	}
 	return b.each(func(c *comparison, ctx context.Context) error {
 		// Reading the same changes again comes to the same result.
-		return c.readTable(ctx, func() error { return c.readChanges(ctx, last) })
+		err := c.readTable(ctx, func() error { return c.readChanges(ctx, last) })
+		if unlogged, is := errors.AsType[*source.UnloggedError](err); is {
+			return postponed(unlogged.Cause + ", and the workers have not passed that")
+		}
+		return err
 	})(ctx)
 }
 

@@ -82,7 +82,7 @@ func (c *comparison) missingColumns() []string {
 
 // stillReading reports whether the topic lacks rows that the producer has yet to read.
 func stillReading(t *control.Table) bool {
-	return t.Phase == control.Loading || t.Phase == control.Sweeping
+	return t.Phase == control.Loading || t.Phase == control.Sweeping || t.Cascaded || t.Binlog.Any()
 }
 
 // scanned is a source row, as much of it as a first comparison needs.

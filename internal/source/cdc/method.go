@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 )
@@ -26,7 +27,7 @@ func New(db *sqlserver.Database, captureWaits *slog.Logger) *Method {
 
 // Source returns the database with this method.
 func (m *Method) Source() *source.Source {
-	s := &source.Source{Database: m.db, Method: m, History: m, Monitor: m}
+	s := &source.Source{Database: m.db, Log: rules.CDC, Method: m, History: m, Monitor: m}
 	if !m.db.HasCDC {
 		s.Unready = fault.New(fault.NotCaptured, "database %s does not have CDC enabled", m.db.Name()).
 			Fix("run `lsnflow enable TABLE...`, which --print turns into a script for a DBA, or have a sysadmin run EXEC sys.sp_cdc_enable_db in it; or %s",

@@ -29,7 +29,11 @@ func Connect(ctx context.Context, url string, options Options) (*source.Source, 
 		if err != nil {
 			return nil, err
 		}
-		return db.Source(), nil
+		s, err := db.Source(ctx)
+		if err != nil {
+			db.Close()
+		}
+		return s, err
 	}
 	db, err := sqlserver.Connect(ctx, url, options.Impatient)
 	if err != nil {

@@ -41,7 +41,8 @@ var (
 type address struct {
 	user, password, server, database string
 	// tls is nil for a connection in the clear.
-	tls       *tls.Config
+	tls *tls.Config
+	// textDates names the date columns that are published as text.
 	textDates match.List
 }
 

@@ -20,9 +20,17 @@ func tableID(name string) int64 { return source.IDOfName(name) }
 // columnID ignores letter case, as the server does.
 func columnID(name string) int64 { return source.IDOfName(strings.ToLower(name)) }
 
-// Catalog implements source.Database. The binlog is for all tables, so each counts as Tracked.
+// Catalog implements source.Database. The binlog is for all tables, so each counts as Tracked, but for the copies
+// that online schema changes make.
 func (d *Database) Catalog(ctx context.Context) (*source.Catalog, error) {
-	tables, err := d.list(ctx, "'BASE TABLE', 'SYSTEM VERSIONED'", source.Origin{Tracked: true})
+	tables, err := d.list(ctx, "'BASE TABLE', 'SYSTEM VERSIONED'", source.Origin{})
+	names := map[string]bool{}
+	for _, table := range tables {
+		names[table.Name.Name] = true
+	}
+	for _, table := range tables {
+		table.Tracked = !isCopy(table.Name.Name, func(name string) bool { return names[name] })
+	}
 	return &source.Catalog{Engine: schema.MySQL, Database: d.name, Tables: tables}, err
 }
 
@@ -137,8 +145,15 @@ func (d *Database) confirmColumns(ctx context.Context, t *source.Table) error {
 
 // describe gives tables their columns, indexes and sizes, and a feed.
 func (d *Database) describe(ctx context.Context, tables []*source.Origin) error {
+	if len(tables) == 0 {
+		return nil
+	}
+	var server string
+	if err := d.one(ctx, "read the server's id", d.identitySQL(), nil, &server); err != nil {
+		return err
+	}
 	for _, table := range tables {
-		table.Feed = &feed{origin: table, declared: map[int64]declaration{}}
+		table.Feed = &feed{origin: table, server: server, declared: map[int64]declaration{}}
 	}
 	for _, a := range []aspect{d.columnsAspect(), indexesAspect(), sizesAspect()} {
 		if err := d.read(ctx, tables, a); err != nil {
@@ -160,7 +175,7 @@ func (d *Database) columnsAspect() aspect {
 			" COALESCE(extra, '')",
 		into: []any{&c.name, &c.dataType, &c.columnType, &c.nullable, &c.length, &c.precision, &c.scale, &c.charset, &c.collation, &c.byDefault, &c.extra},
 		add: func(table *source.Origin) {
-			c.asText = c.hasDate() && d.textDates.Column(table.Name, c.name)
+			c.asText = c.hasDate() && d.address.textDates.Column(table.Name, c.name)
 			column := source.Column{Column: c.published(d.mariaDB), ID: columnID(c.name), Computed: c.isGenerated() && !table.View}
 			table.Columns = append(table.Columns, column)
 			feedOf(table).declared[column.ID] = c
@@ -170,10 +185,13 @@ func (d *Database) columnsAspect() aspect {
 
 // sizesAspect gives InnoDB's estimate, which can be off by half.
 func sizesAspect() aspect {
-	var rows int64
+	var (
+		rows      int64
+		versioned bool
+	)
 	return aspect{
-		view: "tables", columns: "COALESCE(table_rows, 0)", order: "1", into: []any{&rows},
-		add: func(table *source.Origin) { table.Rows = rows },
+		view: "tables", columns: "COALESCE(table_rows, 0), table_type = 'SYSTEM VERSIONED'", order: "1", into: []any{&rows, &versioned},
+		add: func(table *source.Origin) { table.Rows, feedOf(table).versioned = rows, versioned },
 	}
 }
 

@@ -44,7 +44,7 @@ func Connect(ctx context.Context, url string) (*Database, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Database{textDates: a.textDates}
+	d := &Database{address: a}
 	config := driver.NewConfig()
 	config.User, config.Passwd = a.user, a.password
 	config.Net, config.Addr = "tcp", a.server
@@ -156,19 +156,29 @@ func explainConnect(err error, a address) error {
 
 // identify reads the database's name as the server spells it.
 func (d *Database) identify(ctx context.Context) error {
-	var version string
-	if err := d.one(ctx, "read the server's version", "SELECT VERSION(), DATABASE()", nil, &version, &d.name); err != nil {
+	var text string
+	if err := d.one(ctx, "read the server's version", "SELECT VERSION(), DATABASE()", nil, &text, &d.name); err != nil {
 		return err
 	}
-	d.mariaDB = strings.Contains(version, "MariaDB")
-	return checkVersion(version, d.mariaDB)
+	d.mariaDB, d.version = strings.Contains(text, "MariaDB"), parseVersion(text)
+	return checkVersion(text, d.mariaDB)
 }
 
-func checkVersion(version string, mariaDB bool) error {
-	var major, minor int
-	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // what cannot be read is too old
-	if !mariaDB && major >= 8 || mariaDB && (major > 10 || major == 10 && minor >= 5) {
+type version struct{ major, minor int }
+
+// parseVersion takes what cannot be read as older than any.
+func parseVersion(text string) (v version) {
+	_, _ = fmt.Sscanf(text, "%d.%d", &v.major, &v.minor)
+	return v
+}
+
+func (v version) atLeast(major, minor int) bool {
+	return v.major > major || v.major == major && v.minor >= minor
+}
+
+func checkVersion(text string, mariaDB bool) error {
+	if v := parseVersion(text); !mariaDB && v.atLeast(8, 0) || v.atLeast(10, 5) {
 		return nil
 	}
-	return fault.Settings("%s names a server of version %s", setting, version).Fix("use MySQL 8.0 or MariaDB 10.5, or a later one")
+	return fault.Settings("%s names a server of version %s", setting, text).Fix("use MySQL 8.0 or MariaDB 10.5, or a later one")
 }

@@ -1,7 +1,7 @@
 package mysql
 
 import (
-	"strings"
+	"sync"
 	"testing"
 
 	"github.com/lsnflow/lsnflow/internal/dev/testenv"
@@ -27,10 +27,29 @@ func TestEachPollingMeetsTheContract(t *testing.T) {
 					on := testenv.NewMySQL(t, flavor)
 					s := connect(t, on, on.URL)
 					s.exec("CREATE TABLE A (id int PRIMARY KEY, v int" + c.column + ")")
-					commit := func(statements ...string) { s.exec("BEGIN; " + strings.Join(statements, "; ") + "; COMMIT") }
-					return sourcetest.PolledDriver{Driver: sourcetest.Driver{Source: s.db.Source(), Commit: commit}, Capture: c.capture}
+					return sourcetest.PolledDriver{Driver: sourcetest.Driver{Source: s.source(), Commit: s.commit}, Capture: c.capture}
 				})
 			})
 		}
+	}
+}
+
+// The parts take turns, since one purges the server's log.
+func TestTheBinlogMeetsTheContract(t *testing.T) {
+	t.Parallel()
+	for _, flavor := range testenv.MySQLFlavors {
+		t.Run(flavor, func(t *testing.T) {
+			t.Parallel()
+			own := testenv.StartMySQL(t, flavor)
+			var turn sync.Mutex
+			sourcetest.Run(t, func(t *testing.T) sourcetest.Driver {
+				turn.Lock()
+				t.Cleanup(turn.Unlock)
+				on := own.NewDatabase(t)
+				s := connect(t, on, on.URL)
+				s.exec("CREATE TABLE A (id int PRIMARY KEY, v int)", "CREATE TABLE B (id int PRIMARY KEY, v int)")
+				return sourcetest.Driver{Source: s.source(), Commit: s.commit, Expire: func(string) { on.PurgeBinlog(t) }, SharedLog: true}
+			})
+		})
 	}
 }

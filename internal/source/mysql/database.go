@@ -1,4 +1,5 @@
-// Package mysql reads the catalog and the rows of a MySQL or MariaDB database, and polls its tables. Its sessions are read-only.
+// Package mysql reads the catalog and the rows of a MySQL or MariaDB database, and captures its changes from the binlog or by polls.
+// Its sessions are read-only.
 package mysql
 
 import (
@@ -14,7 +15,6 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
-	"github.com/lsnflow/lsnflow/internal/match"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -32,6 +32,7 @@ const (
 	noSuchIndex                = 1176
 	lockTimeout                = 1205
 	deadlockVictim             = 1213
+	lacksPrivilege             = 1227
 	definitionChanged          = 1412
 	skippedForDDL              = 1684
 	loginFailedWithoutPassword = 1698
@@ -42,18 +43,10 @@ const (
 type Database struct {
 	db      *sql.DB
 	name    string
+	address address
 	mariaDB bool
-	// textDates names the date columns that are published as text.
-	textDates match.List
-	stalls    stallLog
-}
-
-// Source returns the database with the ways to capture its changes, all of which poll.
-func (d *Database) Source() *source.Source {
-	return source.OnlyPolled(d, poller{d}, fault.New(fault.NotCaptured,
-		"lsnflow does not read MySQL's binlog, so each table of database %s that the settings choose needs a capture", d.name).
-		Fix("give the tables `capture: column` or `capture: compare` in the table file, and leave out any others with LSNFLOW_TABLES "+
-			"or LSNFLOW_EXCLUDE_TABLES (docs/mysql.md)"))
+	version version
+	stalls  stallLog
 }
 
 // Name implements source.Database.
@@ -73,16 +66,6 @@ func (d *Database) Server(ctx context.Context) (server source.Server, err error)
 	return server, err
 }
 
-// Lineage tells one server from another, and nothing of a restore. MariaDB has no id that lasts but the configured one.
-func (d *Database) Lineage(ctx context.Context) (lineage string, err error) {
-	statement := "SELECT CONCAT('mysql/', @@server_uuid)"
-	if d.mariaDB {
-		statement = "SELECT CONCAT('mariadb/', @@server_id)"
-	}
-	err = d.one(ctx, "read the server's id", statement, nil, &lineage)
-	return lineage, err
-}
-
 // Denies implements source.Database.
 func (d *Database) Denies(ctx context.Context, table schema.TableName) (bool, error) {
 	err := d.each(ctx, "look up "+table.String(), "SELECT 1 FROM "+quoteTable(table)+" LIMIT 0", nil, func(*sql.Rows) error { return nil })
@@ -90,6 +73,11 @@ func (d *Database) Denies(ctx context.Context, table schema.TableName) (bool, er
 		return denied, nil
 	}
 	return false, err
+}
+
+// checkRights asks for every column, since the catalog hides one that the user may not read.
+func (d *Database) checkRights(ctx context.Context, origin *source.Origin) error {
+	return d.each(ctx, "read "+origin.Name.String(), "SELECT * FROM "+quoteTable(origin.Name)+" LIMIT 0", nil, func(*sql.Rows) error { return nil })
 }
 
 // each runs one SELECT and calls scan for each row. step says what for, in errors from the server.

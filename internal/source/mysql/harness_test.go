@@ -55,6 +55,18 @@ func (s *server) exec(statements ...string) {
 	}
 }
 
+func (s *server) commit(statements ...string) {
+	s.t.Helper()
+	s.exec("BEGIN; " + strings.Join(statements, "; ") + "; COMMIT")
+}
+
+func (s *server) source() *source.Source {
+	s.t.Helper()
+	from, err := s.db.Source(s.t.Context())
+	must(s.t, err)
+	return from
+}
+
 // describe returns the table t with all of its columns. Without the numbers of key columns, it has the source's own key.
 func (s *server) describe(capture rules.Capture, key ...int) (*source.Table, error) {
 	catalog, err := s.db.Catalog(s.t.Context())

@@ -2,9 +2,7 @@ package mysql
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -12,36 +10,10 @@ import (
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
-	"github.com/lsnflow/lsnflow/schema"
 )
 
 // poller implements source.Poller, for rules.Column and rules.Compare.
 type poller struct{ db *Database }
-
-// feed is what the catalog shows of a polled table. It is its own only recording, which has every column.
-type feed struct {
-	origin *source.Origin
-	// declared holds the columns by their ids.
-	declared map[int64]declaration
-	indexes  []index
-}
-
-func feedOf(origin *source.Origin) *feed { return origin.Feed.(*feed) }
-
-func (*feed) Start() schema.LSN                  { return schema.LSN{} }
-func (f *feed) Newest() source.Recording         { return f }
-func (f *feed) Find(source.Pin) source.Recording { return f }
-func (*feed) Records(source.Column) bool         { return true }
-func (f *feed) Overlaps() bool                   { return f.origin.Capture.Method == rules.Column }
-
-// Pin names what a watermark is counted in.
-func (f *feed) Pin() source.Pin {
-	if !f.Overlaps() {
-		return source.Pin{Name: string(rules.Compare)}
-	}
-	mark := f.mark()
-	return source.Pin{Name: fmt.Sprintf("%s %s(%d)", mark.name, mark.dataType, mark.scale), ID: f.origin.ID}
-}
 
 // mark is the column that the table is polled by, or the zero value.
 func (f *feed) mark() declaration { return f.declared[columnID(f.origin.Capture.Column)] }
@@ -84,7 +56,7 @@ func unready(origin *source.Origin) error {
 	switch {
 	case capture.Method != rules.Column && capture.Method != rules.Compare:
 		return fault.Settings("%s has `capture: %s`, which only SQL Server has", origin.Name, capture.Method).
-			Fix("give it `capture: column` or `capture: compare`")
+			Fix("take that out to read its changes from the binlog, or give it `capture: column` or `capture: compare`")
 	case origin.View && len(origin.Columns) == 0:
 		return fault.New(fault.NotCaptured, "the server shows no columns of view %s", origin.Name).
 			Fix("repair the view, whose tables or definer may be gone, or list it in LSNFLOW_EXCLUDE_TABLES")
@@ -104,12 +76,7 @@ func (p poller) Check(ctx context.Context, t *source.Table, _ bool) error {
 		return fault.New(fault.Key, "%s has no key, and `capture: %s` needs one", t.Name, t.Origin.Capture.Method).
 			Fix("name the columns that identify a row as its `key` in the table file")
 	}
-	return errors.Join(checkKeyTypes(t), t.CheckSize(t.Origin.Rows/2), p.checkRights(ctx, t.Origin))
-}
-
-// checkRights asks for every column, since the catalog hides one that the user may not read.
-func (p poller) checkRights(ctx context.Context, origin *source.Origin) error {
-	return p.db.each(ctx, "read "+origin.Name.String(), "SELECT * FROM "+quoteTable(origin.Name)+" LIMIT 0", nil, func(*sql.Rows) error { return nil })
+	return errors.Join(checkKeyTypes(t), t.CheckSize(t.Origin.Rows/2), p.db.checkRights(ctx, t.Origin))
 }
 
 func (p poller) Assess(ctx context.Context, table source.Subject) (standing source.Standing, err error) {

@@ -111,7 +111,7 @@ func (d *Database) eachRow(ctx context.Context, t *source.Table, q selection, ha
 	s := newScanner(t)
 	step := "read rows of " + t.Name.String()
 	statement := fmt.Sprintf("SELECT %s FROM %s t %s WHERE %s %s", s.selected, quoteTable(t.Origin.Name), q.hint, q.where.sql, q.tail)
-	return d.each(ctx, step, statement, q.where.args, func(rows *sql.Rows) error {
+	return d.eachOn(ctx, feedOf(t.Origin).server, step, statement, q.where.args, func(rows *sql.Rows) error {
 		s.row, s.misfit = make(schema.Row, len(t.Columns)), nil
 		if err := rows.Scan(s.cells...); err != nil {
 			return d.explain(step, err)

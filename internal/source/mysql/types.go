@@ -29,6 +29,8 @@ type declaration struct {
 	extra              string
 	// asText is set for a date that is published as the server prints it.
 	asText bool
+	// onlySigned is set for a BIGINT UNSIGNED whose upper half cannot be published.
+	onlySigned bool
 }
 
 func (c declaration) is(dataTypes ...string) bool { return slices.Contains(dataTypes, c.dataType) }
@@ -47,6 +49,30 @@ func (c declaration) isText() bool {
 
 func (c declaration) isSpatial() bool {
 	return c.is("geometry", "point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon", "geometrycollection", "geomcollection")
+}
+
+// keepsValuesOf reports whether a column that is modified from another declaration to this one surely has the same values.
+func (c declaration) keepsValuesOf(was declaration) bool {
+	integers := []string{"tinyint", "smallint", "mediumint", "int", "bigint"}
+	texts := []string{"varchar", "tinytext", "text", "mediumtext", "longtext"}
+	binaries := []string{"varbinary", "tinyblob", "blob", "mediumblob", "longblob"}
+	has := func(d declaration, word string) bool { return strings.Contains(d.columnType+" "+d.extra, word) }
+	switch {
+	case was.nullable && !c.nullable, has(c, "auto_increment") && !has(was, "auto_increment"), c.isGenerated() != was.isGenerated():
+		return false
+	case c.charset != was.charset && (c.charset != "utf8mb4" || was.charset == "" || c.length < was.length):
+		return false
+	case c.is(integers...) && was.is(integers...):
+		wider := slices.Index(integers, c.dataType) - slices.Index(integers, was.dataType)
+		return wider >= 0 && has(c, "unsigned") == has(was, "unsigned") || wider > 0 && !has(c, "unsigned")
+	case c.is(texts...) && was.is(texts...), c.is(binaries...) && was.is(binaries...):
+		return c.length >= was.length
+	case c.is("decimal") && was.is("decimal"):
+		return c.scale == was.scale && c.precision >= was.precision && has(c, "unsigned") == has(was, "unsigned")
+	case c.hasMembers():
+		return c.columnType == was.columnType || strings.HasPrefix(c.columnType, strings.TrimSuffix(was.columnType, ")")+",")
+	}
+	return c.columnType == was.columnType
 }
 
 // published returns the column with a type that holds each of its values.

@@ -19,6 +19,8 @@ type Driver struct {
 	Commit func(statements ...string)
 	// Expire removes a table's captured changes but for the latest commit's, as the server would in time.
 	Expire func(table string)
+	// SharedLog is true if that takes every table's changes, and spares those that a capture has begun to read.
+	SharedLog bool
 }
 
 // Run tests a method. open is called once for each part.
@@ -185,6 +187,12 @@ func testGap(s *stream) {
 	s.commitAll()
 	s.awaitCapture()
 	s.driver.Expire("A")
+	if s.driver.SharedLog {
+		if _, err := s.driver.Source.Method.Assess(s.t.Context(), s.stored.Progress, nil); !errors.Is(err, source.ErrRestored) {
+			s.t.Errorf("got %v, want a gap in every table", err)
+		}
+		return
+	}
 	_, standings := s.assess()
 	if standings[0].Gap == "" || standings[1].Gap != "" {
 		s.t.Errorf("got gaps %q and %q, want one in A alone", standings[0].Gap, standings[1].Gap)
@@ -202,7 +210,8 @@ func testExpiryDuringARead(s *stream) {
 	if err == nil {
 		err = s.cut()
 	}
-	if err == nil {
+	isWhole := s.driver.SharedLog && slices.Equal(s.stored.Changes["A"], everyChangeA)
+	if err == nil && !isWhole {
 		s.t.Errorf("it confirmed %q", s.stored.Changes)
 	}
 }

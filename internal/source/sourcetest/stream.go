@@ -1,6 +1,7 @@
 package sourcetest
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,6 +48,7 @@ type stream struct {
 
 	running state
 	capture source.Capture
+	end     func()
 	streams []*source.Stream
 	emitted int
 }
@@ -113,8 +115,13 @@ func (s *stream) open(options source.Options) {
 		s.streams = append(s.streams, &source.Stream{Table: table, Cursor: &s.running.Cursors[i], Changed: func() {}})
 	}
 	options.Warn = func(advice error) { s.t.Log(advice) }
+	if s.end != nil {
+		s.end()
+	}
+	session, end := context.WithCancel(s.t.Context())
+	s.end = end
 	var err error
-	s.capture, err = s.driver.Source.Method.Open(s.t.Context(), catalog, s.stored.Progress, s.streams, options)
+	s.capture, err = s.driver.Source.Method.Open(session, catalog, s.stored.Progress, s.streams, options)
 	s.must(err)
 }
 

@@ -269,6 +269,7 @@ dbo.T: different (4 rows, 1 extra, 4 differing)
   extra       (id=-5000000000); no repair can remove it
   differing   (id=1) in secret
   and         3 more; --list raises the number that are named
+Total: 2 tables (1 equal, 1 different), 5 rows (5 wrong)
 `
 	if got := done.stdout.String(); got != want || strings.Contains(done.stderr.String(), "hunter") {
 		t.Errorf("got:\n%s%s\nwant:\n%s", got, &done.stderr, want)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/destination"
@@ -46,8 +47,10 @@ type Survey struct {
 
 	Cluster *kafka.Cluster
 	// State is nil if it could not be read.
-	State    *control.State
-	KafkaErr error
+	State *control.State
+	// StateRead is when it was read. With thousands of tables, the rest of a survey can take longer than a stall.
+	StateRead time.Time
+	KafkaErr  error
 
 	Dest       *destination.Destination
 	Checkpoint destination.Checkpoint
@@ -95,7 +98,7 @@ func (s *Survey) readState(ctx context.Context) {
 	if state, err := s.Pipeline.ReadSettledState(ctx, s.Cluster); err != nil {
 		s.KafkaErr = err
 	} else {
-		s.State = state
+		s.State, s.StateRead = state, time.Now()
 	}
 }
 

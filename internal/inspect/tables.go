@@ -139,16 +139,18 @@ func (s *Survey) planTables(ctx context.Context) {
 }
 
 func (s *Survey) readPublished(ctx context.Context) {
-	for _, t := range s.Plan.Tables {
+	// Each table keeps its own error.
+	_ = kafka.AskRegistry(ctx, s.Plan.Tables, func(ctx context.Context, t *reconcile.Table) error {
 		if t.Stored == nil || t.Returning {
-			continue
+			return nil
 		}
 		decoder, err := t.Stored.Decoder(ctx, s.Cluster.Registry)
 		if err == nil {
 			t.Published = decoder.Table()
 		}
 		t.Fail(err)
-	}
+		return nil
+	})
 }
 
 func (s *Survey) addTable(planned *reconcile.Table, topics map[string]kafka.Topic) {

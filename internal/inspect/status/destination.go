@@ -52,7 +52,7 @@ func (s *Status) readDestination(ctx context.Context, seen *inspect.Survey) erro
 			waiting[t.Topic] = t
 		}
 	}
-	if err := measureWaiting(ctx, seen.Cluster, waiting); err != nil {
+	if err := measureWaiting(ctx, seen, waiting); err != nil {
 		return err
 	}
 	var longest Seconds
@@ -112,8 +112,8 @@ func (t *Table) place(positions []destination.PartitionPosition, checkpoint dest
 }
 
 // measureWaiting reads the first event that waits in each partition. Its timestamp is when it was published.
-func measureWaiting(ctx context.Context, cluster *kafka.Cluster, tables map[string]*Table) error {
-	starts, err := cluster.StartOffsets(ctx, slices.Collect(maps.Keys(tables))...)
+func measureWaiting(ctx context.Context, seen *inspect.Survey, tables map[string]*Table) error {
+	starts, err := seen.Cluster.StartOffsets(ctx, slices.Collect(maps.Keys(tables))...)
 	if err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func measureWaiting(ctx context.Context, cluster *kafka.Cluster, tables map[stri
 	if len(unread) == 0 {
 		return nil
 	}
-	client, err := cluster.Client(append(kafka.ReaderOptions(), kgo.ConsumePartitions(from), kgo.FetchMaxWait(200*time.Millisecond))...)
+	client, err := seen.Cluster.Client(append(kafka.ReaderOptions(), kgo.ConsumePartitions(from), kgo.FetchMaxWait(200*time.Millisecond))...)
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func measureWaiting(ctx context.Context, cluster *kafka.Cluster, tables map[stri
 			if !unread[at] || (record.Attrs.IsControl() && record.Offset < t.EndOffsets[at.number]-1) {
 				continue
 			}
-			t.Applied.Lag = max(t.Applied.Lag, age(record.Timestamp))
+			t.Applied.Lag = max(t.Applied.Lag, age(seen, record.Timestamp))
 			delete(unread, at)
 			client.PauseFetchPartitions(map[string][]int32{at.topic: {at.number}})
 		}

@@ -33,15 +33,15 @@ type Recurring struct {
 }
 
 // newPolls takes a table that is stored as a polled one. producing is true if the producer is making cuts.
-func newPolls(t *inspect.Table, producing bool) *Polls {
+func newPolls(t *inspect.Table, seen *inspect.Survey, producing bool) *Polls {
 	stored, polls := t.Stored.Polling, new(Polls)
 	recurring := func(last time.Time, every time.Duration, excused bool) *Recurring {
 		r := &Recurring{Every: Seconds(every)}
 		if !last.IsZero() {
-			r.Age = new(age(last))
+			r.Age = new(age(seen, last))
 		}
 		if since := cmp.Or(last, t.Stored.LoadStarted); !excused && !since.IsZero() {
-			r.Overdue = age(since.Add(every).Add(source.IdleSaveInterval))
+			r.Overdue = age(seen, since.Add(every).Add(source.IdleSaveInterval))
 		}
 		return r
 	}
@@ -50,7 +50,7 @@ func newPolls(t *inspect.Table, producing bool) *Polls {
 		polls.Poll = recurring(stored.PolledAt, stored.Capture.Interval(), loading)
 	}
 	if stored.Comparison != nil {
-		polls.Comparing = new(age(stored.Comparison.Started))
+		polls.Comparing = new(age(seen, stored.Comparison.Started))
 	}
 	// The record's own capture counts, since the settings here may not be the producer's.
 	recorded := source.Table{Table: cmp.Or(t.Definition(), new(schema.Table)), Origin: &source.Origin{Capture: stored.Capture}}

@@ -161,7 +161,7 @@ type Applied struct {
 func Read(ctx context.Context, s *inspect.Survey) *Status {
 	status := &Status{Pipeline: string(s.Pipeline), Tables: []*Table{}, Stalled: []Stall{}, Stops: []Stop{}, Problems: []string{}}
 	for _, t := range s.Tables {
-		status.Tables = append(status.Tables, newTable(t, s.State))
+		status.Tables = append(status.Tables, newTable(t, s))
 	}
 	status.fail(errors.Join(s.SourceErr, s.KafkaErr, s.DestErr, s.ExclusionsErr))
 	if s.State != nil {
@@ -202,7 +202,8 @@ func (s *Status) longest(lag func(*Table) Seconds) (longest Seconds) {
 	return longest
 }
 
-func newTable(t *inspect.Table, state *control.State) *Table {
+func newTable(t *inspect.Table, seen *inspect.Survey) *Table {
+	state := seen.State
 	table := &Table{
 		Name: t.Name.String(), Topic: t.Topic, Method: t.Method, Reload: t.Reload, Mode: t.Mode.String(), Phase: "new",
 		MissingColumns: t.MissingColumns(), known: t,
@@ -217,7 +218,7 @@ func newTable(t *inspect.Table, state *control.State) *Table {
 	table.Phase = stored.Phase
 	table.Method = stored.Method()
 	if stored.Polling != nil {
-		table.Polls = newPolls(t, age(state.PublishedAt) <= Seconds(stallAfter))
+		table.Polls = newPolls(t, seen, age(seen, state.PublishedAt) <= Seconds(stallAfter))
 	}
 	table.Rule = stored.Rule.Summary()
 	table.EndOffsets = stored.End
@@ -245,7 +246,7 @@ func (s *Status) checkProducer(seen *inspect.Survey) {
 	case !seen.HasPublished():
 		s.Stalled = append(s.Stalled, Stall{Producer, "pipeline " + s.Pipeline + " has published nothing", "start `lsnflow produce`, or check LSNFLOW_PIPELINE"})
 	default:
-		s.Kafka.SinceCut = age(seen.State.PublishedAt)
+		s.Kafka.SinceCut = age(seen, seen.State.PublishedAt)
 		if s.Kafka.SinceCut > Seconds(stallAfter) {
 			s.Stalled = append(s.Stalled, Stall{Producer, fmt.Sprintf("it has made no cut for %s", s.Kafka.SinceCut), fix})
 		} else if overdue := s.overdueTables(Seconds(stallAfter)); overdue != "" {
@@ -255,8 +256,11 @@ func (s *Status) checkProducer(seen *inspect.Survey) {
 	}
 }
 
-// age is never negative, whatever the clocks of two machines say.
-func age(moment time.Time) Seconds { return Seconds(max(time.Since(moment), 0)) }
+// age counts up to when the state was read, so that a slow survey is no lag. It is never negative, whatever the clocks
+// of two machines say.
+func age(seen *inspect.Survey, moment time.Time) Seconds {
+	return Seconds(max(cmp.Or(seen.StateRead, time.Now()).Sub(moment), 0))
+}
 
 // Err returns the problems and, unless maxLag is zero, the first stage that is further behind for one of Tables, or cannot be measured.
 func (s *Status) Err(maxLag time.Duration) error {

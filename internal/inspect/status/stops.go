@@ -36,7 +36,7 @@ func (s *Status) readStops(ctx context.Context, seen *inspect.Survey) {
 	}
 	for _, stop := range stops {
 		if stop.Role == control.Producer || seen.Dest == nil || consumer.Covers(stop.Worker) {
-			s.Stops = append(s.Stops, Stop{Stop: stop.Stop, Age: age(stop.At), Past: stop.Past})
+			s.Stops = append(s.Stops, Stop{Stop: stop.Stop, Age: age(seen, stop.At), Past: stop.Past})
 		}
 	}
 }

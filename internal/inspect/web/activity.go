@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -43,7 +44,7 @@ type activity struct {
 
 // note adds a survey's sample, whether or not it fails.
 func (a *activity) note(ctx context.Context, seen *inspect.Survey, report *status.Status) (err error) {
-	now := time.Now()
+	now := cmp.Or(seen.StateRead, time.Now())
 	point := sample{At: now.UnixMilli(), PublishLag: publishLag(report), ApplyLag: applyLag(report)}
 	if seen.State != nil {
 		point.Rate, err = a.rate(ctx, seen, now)

@@ -2,6 +2,7 @@ package browser
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,6 +33,7 @@ var chromium struct {
 }
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "5") // the tests mostly wait; the command line, parsed later, still wins
 	m.Run()
 	if chromium.stop != nil {
 		chromium.stop()

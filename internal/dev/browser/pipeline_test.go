@@ -144,6 +144,7 @@ func TestAMySQLPipeline(t *testing.T) {
 	p.startWorkers()
 	b := open(t, p.serve())
 	b.expect("#verdict", "Healthy")
+	b.expect("#flow", "Source up", "every table is polled", "Producer")
 	b.expect("#cleanup", "Every table is polled")
 	b.expect("#tables tbody", ".orders compare mirror polled")
 	b.expectValue("/CDC|SQL Server/i.test(document.body.innerText)", "false")

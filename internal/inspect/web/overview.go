@@ -161,6 +161,9 @@ func sourceStage(seen *inspect.Survey, report *status.Status) stage {
 		return s
 	}
 	s.Facts = []string{"database " + from.Database, from.Capture.Reason}
+	if seen.Source.Unlogged {
+		s.Facts[1] = "every table is polled"
+	}
 	switch {
 	case seen.GapErr != nil && fault.Permanent(seen.GapErr):
 		s.state = state{bad, "has a gap"}

@@ -51,8 +51,8 @@ func (a *app) execute(ctx context.Context, args []string) error {
 It can also poll tables without CDC, and those of MySQL and MariaDB.
 To see it work, with nothing installed, run: lsnflow demo
 
-Settings are LSNFLOW_ variables, from the environment or --env-file; docs/settings.md lists them.
-Options of single tables go in a file for --config; see docs/table-file.md.
+Settings are LSNFLOW_ variables, from the environment or --env-file; docs/reference/settings.md lists them.
+Options of single tables go in a file for --config; see docs/reference/table-file.md.
 Exit codes: 0 done; 1 failed, a restart may help; 2 wrong usage or settings; 3 needs a person.`,
 		Version:       version.String(),
 		SilenceErrors: true,

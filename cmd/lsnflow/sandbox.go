@@ -28,7 +28,7 @@ func (a *app) sandboxCommand() *cobra.Command {
 		Long: `Starts a SQL Server stand-in with an empty database, a Kafka broker and a schema registry on free
 loopback ports, writes their settings to FILE, and runs until stopped. All data is held in memory.
 With --init it first runs your script, such as one from Management Studio's Generate Scripts.
-docs/sandbox.md lists the T-SQL that the stand-in runs.`,
+docs/start/sandbox.md lists the T-SQL that the stand-in runs.`,
 		Example: `  lsnflow sandbox --env-file sandbox.env
   lsnflow sandbox --env-file sandbox.env --init shop.sql
   lsnflow doctor --env-file sandbox.env   # in another terminal`,

@@ -1,4 +1,4 @@
-# Set the image and the settings, then follow docs/deploying.md.
+# Set the image and the settings, then follow docs/operate/deploying.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [producer.yaml, consumer.yaml]

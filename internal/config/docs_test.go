@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheReferenceMatchesTheCode(t *testing.T) {
-	data, err := os.ReadFile("../../docs/settings.md")
+	data, err := os.ReadFile("../../docs/reference/settings.md")
 	if err != nil {
 		t.Fatal(err)
 	}

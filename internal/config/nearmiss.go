@@ -47,9 +47,9 @@ func checkNames(variables []variable, values map[string]string) (warnings, probl
 			problems = append(problems, fmt.Errorf("%s is not a setting; remove it, and choose what is published with "+
 				"LSNFLOW_TABLES, LSNFLOW_EXCLUDE_TABLES, LSNFLOW_COLUMNS and LSNFLOW_EXCLUDE_COLUMNS", v))
 		case prefixed && v.inFile():
-			problems = append(problems, fmt.Errorf("%s is not a setting; remove it, or find its name in docs/settings.md", v))
+			problems = append(problems, fmt.Errorf("%s is not a setting; remove it, or find its name in docs/reference/settings.md", v))
 		case prefixed:
-			warnings = append(warnings, fault.New(fault.Advice, "%s is not a setting, and is ignored", v).Fix("docs/settings.md lists the settings"))
+			warnings = append(warnings, fault.New(fault.Advice, "%s is not a setting, and is ignored", v).Fix("docs/reference/settings.md lists the settings"))
 		}
 	}
 	return warnings, problems

@@ -21,7 +21,7 @@ const (
 	fileSuffix = "_FILE"
 )
 
-// Settings holds every setting, as docs/settings.md describes it.
+// Settings holds every setting, as docs/reference/settings.md describes it.
 //
 // env is the name, for caarlos0/env. oneOf lists the words that a setting takes, in any letter case, and
 // secret marks a url or a password, which can also come from the file that <NAME>_FILE names.

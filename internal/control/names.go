@@ -1,5 +1,5 @@
 // Package control holds the records that steer a pipeline: the producer's state, its cuts, and commands to it.
-// docs/architecture.md describes their formats.
+// docs/internals/architecture.md describes their formats.
 package control
 
 import (

@@ -1,6 +1,6 @@
 package fault
 
-// Code is a problem's kind. docs/runbook.md is indexed by it, and scripts may rely on it.
+// Code is a problem's kind. docs/operate/runbook.md is indexed by it, and scripts may rely on it.
 type Code string
 
 // The codes. All but the first three need a person.

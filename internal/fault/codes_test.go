@@ -21,7 +21,7 @@ func TestTheRunbookHasEveryCodeThatNeedsAPerson(t *testing.T) {
 		}
 		return string(data)
 	}
-	runbook := read("../../docs/runbook.md")
+	runbook := read("../../docs/operate/runbook.md")
 	checked := 0
 	for _, found := range regexp.MustCompile(`Code = "(\w+)"`).FindAllStringSubmatch(read("codes.go"), -1) {
 		if !errors.Is(fault.New(fault.Code(found[1]), "cause"), fault.ErrNeedsPerson) {

@@ -65,12 +65,12 @@ func newConnector(given options) (*driver.Connector, msdsn.Config, error) {
 			"or Database=NAME to an ADO.NET string")
 	}
 	if _, err := integratedauth.GetIntegratedAuthenticator(config); err != nil {
-		return nil, config, fmt.Errorf("asks for integrated authentication, which is not set up: %w; see docs/security.md", err)
+		return nil, config, fmt.Errorf("asks for integrated authentication, which is not set up: %w; see docs/operate/security.md", err)
 	}
 	// Without a fedauth option, this is the driver's plain connector.
 	connector, err := azuread.NewConnector(text)
 	if err != nil {
-		return nil, config, fmt.Errorf("asks for Entra ID, which is not set up: %w; see docs/security.md", err)
+		return nil, config, fmt.Errorf("asks for Entra ID, which is not set up: %w; see docs/operate/security.md", err)
 	}
 	connector.Dialer = &watchedDialer{
 		Dialer:       net.Dialer{KeepAlive: config.KeepAlive},

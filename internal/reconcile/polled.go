@@ -19,7 +19,7 @@ func (p *Plan) decidePolled(t *Table, standing source.Standing) {
 	capture := t.Origin.Capture
 	if !p.in.Rules.Capture(t.Names()...).Polls() {
 		p.advise(fault.New(fault.Advice, "table %s keeps `capture: %s`, although no entry of the table file gives it that", t.Record.Name, capture.Method).
-			Fix("put the entry back, or move the table to another method (docs/capture.md)"))
+			Fix("put the entry back, or move the table to another method (docs/sources/capture.md)"))
 	}
 	p.reportGap(t, cmp.Or(p.in.Broken, standing.Gap, t.storedPollGap()), standing.Doubt)
 	if standing.Reload != "" {

@@ -199,7 +199,7 @@ func TestATableFileThatIsLargeOrSwellsIsRefused(t *testing.T) {
 }
 
 func TestTheReferencesExampleCompiles(t *testing.T) {
-	page, err := os.ReadFile("../../docs/table-file.md")
+	page, err := os.ReadFile("../../docs/reference/table-file.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// option declares one key of an entry of the table file. The reader, docs/table-file.md and the JSON Schema all go by it.
+// option declares one key of an entry of the table file. The reader, docs/reference/table-file.md and the JSON Schema all go by it.
 type option struct {
 	name     string
 	doc      string

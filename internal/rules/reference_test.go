@@ -14,8 +14,8 @@ import (
 var update = flag.Bool("update", false, "write the table file's reference and JSON Schema anew")
 
 const (
-	pagePath   = "../../docs/table-file.md"
-	schemaPath = "../../docs/table-file.schema.json"
+	pagePath   = "../../docs/reference/table-file.md"
+	schemaPath = "../../docs/reference/table-file.schema.json"
 )
 
 func TestTheReferenceAndTheSchemaComeFromTheOptions(t *testing.T) {

@@ -32,7 +32,7 @@ type Poller interface {
 }
 
 // WithoutCDC ends the remedy for a table that has no CDC.
-const WithoutCDC = "do without CDC: give the table `capture: tracking`, `trigger`, `column` or `compare` in the table file (docs/capture.md)"
+const WithoutCDC = "do without CDC: give the table `capture: tracking`, `trigger`, `column` or `compare` in the table file (docs/sources/capture.md)"
 
 // Poll is one page of a table's changes. It may name a key more than once, and one whose row has not changed.
 type Poll struct {
@@ -100,7 +100,7 @@ func (t *Table) CheckSize(rows int64) error {
 		return nil
 	}
 	return fault.New(fault.Oversize, "%s has more than %d rows, and `capture: %s` keeps a hash of each in memory", t.Name, most, t.Origin.Capture.Method).
-		Fix("raise its max_rows in the table file, and give the producer 48 bytes for each row; or choose a method that keeps none (docs/capture.md)")
+		Fix("raise its max_rows in the table file, and give the producer 48 bytes for each row; or choose a method that keeps none (docs/sources/capture.md)")
 }
 
 // lostPollsPrefix begins the doubt about a table whose polls have missed changes.

@@ -68,7 +68,7 @@ func (s *Session) judge(script *Script, b batch, err error) error {
 	case strings.ContainsRune(refusal.Message, '\u00a0'): // as text that is copied from a web page has
 		return problem.Fix("if the statement has no-break spaces (U+00A0) between its words, make them plain spaces")
 	case lacking:
-		return problem.Fix("write the script without it (docs/sandbox.md lists what runs)")
+		return problem.Fix("write the script without it (docs/start/sandbox.md lists what runs)")
 	case refusal.Number == unreadDate:
 		return problem.Fix("write the statement's dates as 2024-01-31 or month first, as 1/31/2024")
 	}

@@ -1,5 +1,5 @@
 // Bench measures lsnflow on Apache Kafka and PostgreSQL, which it starts, and checks the result of every run.
-// docs/performance.md gives the method. It needs Linux, Java, Maven and PostgreSQL's server programs.
+// docs/internals/performance.md gives the method. It needs Linux, Java, Maven and PostgreSQL's server programs.
 package main
 
 import (

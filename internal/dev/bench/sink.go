@@ -11,7 +11,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/sandbox"
 )
 
-// sinkTasks is one for each core of the machine that docs/performance.md describes. Each needs a partition.
+// sinkTasks is one for each core of the machine that docs/internals/performance.md describes. Each needs a partition.
 const sinkTasks = 2
 
 // sink is Debezium's JDBC sink. It reads the same changes as the consumer, from a topic in Debezium's own schemas,

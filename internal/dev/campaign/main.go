@@ -1,7 +1,7 @@
 //go:build unix
 
 // Command campaign runs lsnflow's workers against real servers under a seeded schedule of faults, and checks that
-// nothing is lost, repeated or torn. docs/fault-campaign.md describes the method.
+// nothing is lost, repeated or torn. docs/internals/fault-campaign.md describes the method.
 package main
 
 import (

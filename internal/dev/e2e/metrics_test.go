@@ -107,7 +107,7 @@ func TestTheRulesTheDashboardAndTheDocsNameMetricsThatExist(t *testing.T) {
 	served := publisher.get("/metrics") + applier.get("/metrics")
 
 	var text string
-	for _, path := range []string{"deploy/prometheus/alerts.yml", "deploy/grafana/dashboard.json", "docs/monitoring.md"} {
+	for _, path := range []string{"deploy/prometheus/alerts.yml", "deploy/grafana/dashboard.json", "docs/operate/monitoring.md"} {
 		data, err := os.ReadFile(filepath.Join("../../..", path))
 		p.must(err)
 		text = string(data)
@@ -123,7 +123,7 @@ func TestTheRulesTheDashboardAndTheDocsNameMetricsThatExist(t *testing.T) {
 	}
 	for _, found := range regexp.MustCompile(`# TYPE (lsnflow_\w+)`).FindAllStringSubmatch(served, -1) {
 		if !strings.Contains(text, "`"+found[1]+"`") {
-			t.Errorf("docs/monitoring.md lacks %s", found[1])
+			t.Errorf("docs/operate/monitoring.md lacks %s", found[1])
 		}
 	}
 }

@@ -27,7 +27,7 @@ func (c change) valueSchema(columns []schema.Column) string {
 	return strings.ReplaceAll(text, "\n", "")
 }
 
-// widensCompatibly is the rule that docs/schema-changes.md gives.
+// widensCompatibly is the rule that docs/destinations/schema-changes.md gives.
 func widensCompatibly(mode schema.Mode, from, to schema.Type) bool {
 	isText := func(t schema.Type) bool { return mode != schema.Debezium && t.Name == "datetime2" && t.Scale == 7 }
 	isBit := func(t schema.Type) bool { return t.Kind() == schema.KindBool }

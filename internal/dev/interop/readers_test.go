@@ -23,7 +23,7 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// sample is a column, a T-SQL literal, and what docs/events.md says that an Avro library reads for it.
+// sample is a column, a T-SQL literal, and what docs/reference/events.md says that an Avro library reads for it.
 type sample struct{ declaration, literal, want string }
 
 func samples(mode schema.Mode) []sample {

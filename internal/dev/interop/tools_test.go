@@ -62,13 +62,13 @@ func python(t *testing.T, file string) []string {
 }
 
 func TestTheDocsShowTheProgramsThatAreTested(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/reading.md")
+	page, err := os.ReadFile("../../../docs/destinations/reading.md")
 	must(t, err)
 	for _, file := range []string{"go/main.go", "python/read_events.py", "java/ReadEvents.java"} {
 		program, err := os.ReadFile(examples + file)
 		must(t, err)
 		if !bytes.Contains(page, program) {
-			t.Errorf("docs/reading.md does not show examples/%s as it is", file)
+			t.Errorf("docs/destinations/reading.md does not show examples/%s as it is", file)
 		}
 	}
 }

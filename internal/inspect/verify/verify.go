@@ -1,6 +1,6 @@
 // Package verify compares a destination with its source, row by row, while both change. A scan finds the rows that
 // disagree, which are only candidates; each is then held against what the source had at the destination's position.
-// docs/verify.md gives the argument.
+// docs/operate/verify.md gives the argument.
 package verify
 
 import (

@@ -60,7 +60,7 @@ func CheckSetUp(url string) error {
 		return nil
 	}
 	return fault.Settings("LSNFLOW_SOURCE_URL names MySQL, where lsnflow sets nothing up").
-		Fix("GRANT SELECT on the tables to its user, and give them `capture: column` or `capture: compare` in the table file (docs/mysql.md)")
+		Fix("GRANT SELECT on the tables to its user, and give them `capture: column` or `capture: compare` in the table file (docs/sources/mysql.md)")
 }
 
 // ParseStart reads LSNFLOW_START_FROM. It returns nil for the default, which is now.

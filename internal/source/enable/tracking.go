@@ -15,7 +15,7 @@ func (p *preparer) track(table *source.Origin) {
 		p.installed.tracksChanges = true
 		p.add(step{
 			what: "enable Change Tracking on the database", needs: needsOwner,
-			otherwise: "give the table `capture: trigger`, `column` or `compare` in the table file (docs/capture.md)",
+			otherwise: "give the table `capture: trigger`, `column` or `compare` in the table file (docs/sources/capture.md)",
 			sql: "IF NOT EXISTS (SELECT 1 FROM sys.change_tracking_databases WHERE database_id = DB_ID())\n" +
 				"    ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON (CHANGE_RETENTION = 3 DAYS, AUTO_CLEANUP = ON);",
 		})

@@ -15,7 +15,7 @@ import (
 
 const (
 	withoutBinlog = "give the tables `capture: column` or `capture: compare` in the table file, and leave out any others with " +
-		"LSNFLOW_TABLES (docs/mysql.md)"
+		"LSNFLOW_TABLES (docs/sources/mysql.md)"
 	grants = "REPLICATION SLAVE, REPLICATION CLIENT"
 )
 

@@ -24,8 +24,10 @@ const patience = 90 * time.Second
 // pipeline is one test's source database, topics and destination. Its methods fail the test on any error,
 // so call them from the test's goroutine.
 type pipeline struct {
-	t      *testing.T
-	source *sql.DB
+	// sourceSchema is empty for dbo.
+	sourceSchema string
+	t            *testing.T
+	source       *sql.DB
 	// server is the source's address.
 	server string
 	// environment holds the settings, as NAME=value. The last entry for a name wins.

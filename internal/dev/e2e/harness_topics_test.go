@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,7 @@ func (p *pipeline) eachMessage(table string, each func(consumer.Message)) {
 	defer cancel()
 	c := p.consumerConfig()
 	reader, err := consumer.OpenReader(ctx, consumer.ReaderConfig{
-		Kafka: c.Kafka, Pipeline: c.Pipeline, Tables: []string{"dbo.[" + table + "]"}, FromStart: true, Once: true,
+		Kafka: c.Kafka, Pipeline: c.Pipeline, Tables: []string{cmp.Or(p.sourceSchema, "dbo") + ".[" + table + "]"}, FromStart: true, Once: true,
 	})
 	p.must(err)
 	defer reader.Close()
@@ -69,14 +70,7 @@ func (p *pipeline) records(table string) []*kgo.Record {
 	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
 	defer cancel()
-	var database string
-	p.must(p.source.QueryRowContext(ctx, "SELECT DB_NAME()").Scan(&database))
-	// A polled table has the name that it was created with.
-	if p.fromBabelfish() && !p.polls(table) {
-		table = strings.ToLower(table)
-	}
-	settings := p.settings()
-	topic := settings.Pipeline + "." + database + ".dbo." + table
+	settings, topic := p.settings(), p.topicOf(ctx, table)
 
 	// Transaction markers are kept, since one is the last offset of each partition.
 	client, err := kgo.NewClient(kgo.SeedBrokers(settings.KafkaBrokers...),
@@ -107,6 +101,20 @@ func (p *pipeline) records(table string) []*kgo.Record {
 		})
 	}
 	return records
+}
+
+func (p *pipeline) topicOf(ctx context.Context, table string) string {
+	p.t.Helper()
+	if p.sourceSchema != "" {
+		return p.settings().Pipeline + "." + p.sourceSchema + "." + table
+	}
+	var database string
+	p.must(p.source.QueryRowContext(ctx, "SELECT DB_NAME()").Scan(&database))
+	// A polled table has the name that it was created with.
+	if p.fromBabelfish() && !p.polls(table) {
+		table = strings.ToLower(table)
+	}
+	return p.settings().Pipeline + "." + database + ".dbo." + table
 }
 
 // awaitRecords waits until dbo.<table> has at least count records.

@@ -87,7 +87,7 @@ func TestMySQLArrivesWhileItIsWrittenToAndAltered(t *testing.T) {
 		write(0)
 		p.startProducer()
 		p.startConsumer()
-		p.awaitSource("id, v")
+		p.await("T", p.sourceRows("T", "id", "v")...)
 		write(1)
 		p.exec("ALTER TABLE T MODIFY v bigint, ADD w int NOT NULL DEFAULT 3")
 		p.eventually(func() error {
@@ -98,23 +98,8 @@ func TestMySQLArrivesWhileItIsWrittenToAndAltered(t *testing.T) {
 		})
 		p.run(0, "resync", p.Name+".T", "--reveal", "w") // beside a withheld column, a new one needs that
 		write(2)
-		p.awaitSource("id, v, w")
+		p.await("T", p.sourceRows("T", "id", "v", "w")...)
 	})
-}
-
-// awaitSource waits until the copy of T has some columns as the source does.
-func (p mysqlPipeline) awaitSource(columns string) {
-	p.t.Helper()
-	var want []string
-	rows, err := p.DB.Query("SELECT CONCAT_WS('|', " + columns + ") FROM T")
-	p.must(err)
-	defer rows.Close()
-	for rows.Next() {
-		want = append(want, "")
-		p.must(rows.Scan(&want[len(want)-1]))
-	}
-	p.must(rows.Err())
-	p.await("T", want...)
 }
 
 func TestAMySQLDateColumnBecomesTextAfterItsLoad(t *testing.T) {

@@ -126,19 +126,24 @@ func mysqlTypes(mariaDB bool) []mysqlType {
 		moments("timestamp", 0, "1970-01-01 00:00:01", "2038-01-19 03:14:07", "+00:00"),
 		moments("timestamp", 6, "1970-01-01 00:00:01", "2038-01-19 03:14:07.999999", "+00:00"),
 		oneOf(`enum('z','it''s','a,b','c\\d','😀')`, "1", "z", "2", "it's", "3", "a,b", "4", `c\d`, "5", "😀", "'no member'", ""),
+		oneOf("enum('a','€') CHARSET latin1", "2", "€"), texts("char(6) CHARSET utf16", "a 😀"), texts("char(255)", "a "),
 		oneOf("set('y','x','é')", "0", "", "'x,y'", "y,x", "7", "y,x,é"),
 		texts("char(6)", "a 😀"), texts("varchar(6)", "😀"), texts("text", "a'\\\n ?宽😀\uFFFD"), texts("longtext", "ab "),
 		texts("varchar(6) CHARSET gb2312", "宽?"), texts("tinytext CHARSET utf8mb3", "宽é"),
 		binaries("binary(4)", 4), binaries("varbinary(4)", 0), binaries("blob", 0),
-		oneOf("json", `'{"a": [1.0, null, "é"], "bb": 18446744073709551615}'`, `{"a": [1.0, null, "é"], "bb": 18446744073709551615}`, "'null'", "null"),
+		oneOf("json", `'{"a": [1.0, null, "é"], "bb": 18446744073709551615}'`, `{"a": [1.0, null, "é"], "bb": 18446744073709551615}`, "'null'", "null",
+			`'["<a&b>, \\\\u0041: \\"", "\\n\\u0001", 1e100, {}]'`, `["<a&b>, \\u0041: \"", "\n\u0001", 1e100, {}]`),
 		oneOf("point", "ST_GeomFromText('POINT(1 2)', 3857)", "0x110F00000101000000000000000000F03F0000000000000040"),
 	}
 	for charset, alphabet := range mysqlAlphabets(mariaDB) {
 		types = append(types, texts("text CHARSET "+charset, "a?"+alphabet))
 	}
 	if mariaDB {
-		types = append(types, oneOf("inet6", "'::ffff:1.2.3.4'", "::ffff:1.2.3.4", "'2001:DB8:0::1'", "2001:db8::1"),
-			oneOf("uuid", "'123e4567-e89b-12d3-a456-426655440000'", "123E4567-E89B-12D3-A456-426655440000"))
+		types = append(types, oneOf("inet6", "'::ffff:1.2.3.4'", "::ffff:1.2.3.4", "'2001:DB8:0::1'", "2001:db8::1", "'::'", "::", "'::1'", "::1",
+			"'::1.2.0.0'", "::1.2.0.0", "'1:0:2:3:4:5:0:6'", "1::2:3:4:5:0:6", "'1:2:3:4:5:6:7:8'", "1:2:3:4:5:6:7:8", "'1::'", "1::"),
+			oneOf("inet4", "'10.0.0.0'", "10.0.0.0"),
+			oneOf("uuid", "'123e4567-e89b-12d3-a456-426655440000'", "123E4567-E89B-12D3-A456-426655440000",
+				"'123e4567-e89b-72d3-a456-426655440001'", "123E4567-E89B-72D3-A456-426655440001"))
 	}
 	return types
 }
@@ -177,19 +182,19 @@ func drawRows(r *rand.Rand, types []mysqlType, count int) (replace string, want 
 	return "REPLACE T VALUES (" + strings.Join(rows, "), (") + ")", want
 }
 
-func TestEveryMySQLTypeArrivesExactlyByLoadAndByPoll(t *testing.T) {
+func TestEveryMySQLTypeArrivesExactlyByLoadAndByStream(t *testing.T) {
 	fromEachMySQLToEachDestination(t, func(t *testing.T, p mysqlPipeline) {
 		types, columns := mysqlTypes(p.MariaDB), "id int PRIMARY KEY, at datetime(6)"
 		for i, each := range types {
 			columns += fmt.Sprintf(", c%d %s NULL", i, each.declared)
 		}
 		p.exec("CREATE TABLE T (" + columns + ")")
-		p.capture("{match: DB.T, capture: column, column: at, compare_every: never, redact: {at: drop}}")
+		p.capture("{match: DB.T, redact: {at: drop}}")
 		r := rand.New(rand.NewPCG(14, 1))
-		for range 2 {
+		for _, sync := range []func(){func() { p.sync() }, p.syncWithoutReads} {
 			replace, want := drawRows(r, types, 40)
 			p.exec(replace)
-			p.sync()
+			sync()
 			p.expectCells(types, want)
 			p.run(0, "verify")
 		}
@@ -224,15 +229,18 @@ func TestDebeziumsModeCarriesEveryMySQLTypeButTheUpperHalfOfBigint(t *testing.T)
 			}
 		}
 		replace, want := drawRows(rand.New(rand.NewPCG(14, 2)), types, 20)
-		p.exec("CREATE TABLE T ("+columns+")", replace)
+		p.exec("CREATE TABLE T (" + columns + ")")
 		p.set("SCHEMA_MODE=debezium")
-		p.capture("{match: DB.T, capture: compare, redact: {at: drop}}")
+		p.capture("{match: DB.T, redact: {at: drop}}")
 		p.sync()
-		p.exec("DELETE FROM T WHERE id = 20")
-		p.sync()
+		p.exec(replace, "DELETE FROM T WHERE id = 20")
+		p.syncWithoutReads()
 		p.expectCells(types, want[:19])
 
 		p.exec("UPDATE T SET " + unsigned + " = 9223372036854775808 WHERE id = 1")
 		p.run(3, "produce", "--once").expectMessage(unsigned, "LSNFLOW_SCHEMA_MODE=lossless")
+		p.exec("DELETE FROM T WHERE id = 1")
+		p.sync()
+		p.run(0, "verify")
 	})
 }

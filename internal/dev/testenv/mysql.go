@@ -98,12 +98,30 @@ func (s OwnMySQL) NewDatabase(t *testing.T) MySQL {
 	return newMySQLOn(t, s.URL(), s.flavor)
 }
 
-// PurgeBinlog removes all that the server has logged, unless a reader has it open.
+// Another starts a second server of the same kind.
+func (s OwnMySQL) Another(t *testing.T) OwnMySQL {
+	t.Helper()
+	return StartMySQL(t, s.flavor)
+}
+
+// PurgeBinlog removes all that the server has logged. MariaDB keeps a file until the engine has flushed its commits, and
+// each server while a reader has it open.
 func (m MySQL) PurgeBinlog(t *testing.T) {
 	t.Helper()
-	// MariaDB keeps a file until the engine has flushed its commits, which it does each second.
-	_, err := m.DB.ExecContext(t.Context(), "FLUSH BINARY LOGS; FLUSH ENGINE LOGS; DO SLEEP(1.1); PURGE BINARY LOGS BEFORE NOW() + INTERVAL 1 DAY")
-	if err != nil {
-		t.Fatal(err)
+	statements := "FLUSH BINARY LOGS"
+	for range 600 {
+		files := 0
+		rows, err := m.DB.QueryContext(t.Context(), statements+"; FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS; PURGE BINARY LOGS BEFORE NOW() + INTERVAL 1 DAY; SHOW BINARY LOGS")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for rows.Next() {
+			files++
+		}
+		if err := rows.Close(); files == 1 && err == nil {
+			return
+		}
+		statements = "DO SLEEP(0.1)"
 	}
+	t.Fatal("the server keeps its old binlog files")
 }

@@ -73,7 +73,7 @@ func (e *eventTopics) prepare(ctx context.Context, tx *transaction) ([]*table, e
 			record.Deletes = make([]int64, partitions)
 		}
 		t.Source.RowLimit = max(min(w.config.MaxEventBytes, policies[name].MaxMessageBytes-control.BatchOverhead), 1)
-		t.Source.OnlyValidText = w.config.SchemaMode == schema.Debezium
+		t.Source.DebeziumMode = w.config.SchemaMode == schema.Debezium
 		tx.allowEvents(name, t.Source.RowLimit, policies[name].MaxMessageBytes)
 		refusals = append(refusals, w.pipeline.CheckTopic(record.Topic, policies[name]))
 		refusals = append(refusals, checkKeepsRows(t.Source, name, policies[name]))

@@ -72,3 +72,20 @@ func timeLiteral(text string, kind Kind) (Value, bool) {
 	}
 	return Value{}, false
 }
+
+// Filler returns what stands in Debezium's format for a value that a column lacks. That is an unavailable value if the format
+// has a placeholder for the column. Otherwise it is what Avro gives a reader of a record that is older than the column: the
+// default, NULL or zero.
+func (t *Table) Filler(column int) Value {
+	f := newField(t.Columns[column], false, Debezium, t.Engine)
+	literal, hasDefault := f.literalDefault()
+	switch {
+	case f.placeholder:
+		return Unavailable()
+	case hasDefault:
+		return literal
+	case f.Nullable:
+		return Value{}
+	}
+	return f.zero
+}

@@ -126,6 +126,22 @@ func (v *View) Judge(row schema.Row) Verdict {
 // Admits reports whether a row that was read from the table itself is published.
 func (v *View) Admits(row schema.Row) bool { return v.Judge(row) == Inside }
 
+// Lacks lists the columns whose values are unavailable in a row, and are needed to publish it. None are if the row is
+// outside the filter, and neither is one that is blanked.
+func (v *View) Lacks(row schema.Row) (columns []int) {
+	verdict := v.Judge(row)
+	for i, value := range row {
+		if value.IsUnavailable() && (verdict == Undecided || verdict == Inside && !v.blanks(i)) {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
+func (v *View) blanks(column int) bool {
+	return v != nil && v.published != nil && v.published.Columns[column].Redaction == string(Blank)
+}
+
 // Redact masks a row, which may be nil, in place. Only one goroutine may call it.
 func (v *View) Redact(row schema.Row) {
 	if v == nil || row == nil {

@@ -34,8 +34,9 @@ type Table struct {
 	Warnings []error
 	// RowLimit, unless it is zero, is the size in bytes above which a row's large values are left unread.
 	RowLimit int
-	// OnlyValidText is set if the events' format has no room for half of a surrogate pair.
-	OnlyValidText bool
+	// DebeziumMode is set if the events are in Debezium's format, which has no room for some values, such as half of a
+	// surrogate pair.
+	DebeziumMode bool
 	// View redacts and filters the rows that are read. It is nil for a table without a rule.
 	View *rules.View
 }
@@ -151,7 +152,7 @@ func (t *Table) add(col Column) {
 // Narrowed returns a Table of the key columns, followed by some others.
 func (t *Table) Narrowed(others ...int) *Table {
 	narrow := &Table{Table: &schema.Table{Database: t.Database, Name: t.Name}, Origin: t.Origin, Recording: t.Recording, RowLimit: t.RowLimit}
-	narrow.OnlyValidText = t.OnlyValidText
+	narrow.DebeziumMode = t.DebeziumMode
 	for part := range t.Key {
 		narrow.Key = append(narrow.Key, part)
 	}

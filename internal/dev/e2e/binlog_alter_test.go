@@ -82,3 +82,15 @@ func TestAnAlterationThatKeepsTheValuesLoadsNothing(t *testing.T) {
 		p.expect("T", p.sourceRows("T", "id", "s", "e")...)
 	})
 }
+
+func TestInDebeziumsModeAnOlderChangeGetsTheDefaultOfANewColumn(t *testing.T) {
+	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
+		p.exec("CREATE TABLE T (id int PRIMARY KEY)")
+		p.set("SCHEMA_MODE=debezium")
+		p.sync()
+		p.exec("INSERT T VALUES (1)", "ALTER TABLE T ADD a int NOT NULL DEFAULT 7, ADD b date, ADD c int NOT NULL", "INSERT T VALUES (2, 8, NULL, 9)")
+		p.sync()
+		p.expectStreamed("c  > 1|7|NULL|0", "c  > 2|8|NULL|9")
+		p.expect("T", "1|7|NULL|0", "2|8|NULL|9")
+	})
+}

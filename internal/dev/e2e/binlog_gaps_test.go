@@ -131,7 +131,9 @@ func TestAFailoverGoesOnUnlessItLosesWhatWasPublished(t *testing.T) {
 			p.must(between())
 			p.must(primary.Start(t.Context()))
 		}
-		restart(func() error { return os.CopyFS(backup, os.DirFS(primary.Data)) })
+		restart(func() error {
+			return errors.Join(os.Remove(filepath.Join(primary.Data, "socket")), os.CopyFS(backup, os.DirFS(primary.Data)))
+		})
 		write(primary, "6")
 		p.sync()
 		restart(func() error { return errors.Join(os.RemoveAll(primary.Data), os.Rename(backup, primary.Data)) })

@@ -45,7 +45,7 @@ func TestTheCommandsLookIntoTheBinlog(t *testing.T) {
 		p.exec("UPDATE T SET v = 11 WHERE id = 1", "DELETE FROM T WHERE id = 2")
 		p.run(0, "verify") // the changes are in flight
 		for command, words := range map[string][]string{
-			"doctor": {"may read the binlog"}, "status --json": {`"method": "binlog"`}, "plan": {"binlog"},
+			"doctor": {"may read the binlog"}, "status --json": {`"method":"binlog"`}, "plan": {"binlog"},
 			"changes " + p.Name + ".T --from " + published.LSN.Next().String(): {"11", "20"},
 		} {
 			c := p.start(strings.Fields(command)...)
@@ -99,4 +99,21 @@ func TestATableMovesBetweenPollsAndTheBinlog(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAZeroDateThatIsNeverPublishedStopsNothing(t *testing.T) {
+	for _, mode := range []string{"lossless", "debezium"} {
+		t.Run(mode, func(t *testing.T) {
+			fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
+				p.exec("CREATE TABLE T (id int PRIMARY KEY, v int, d date, blanked date)", "INSERT T VALUES (1, 0, 0, NULL), (2, 1, NULL, 0)")
+				p.set("SCHEMA_MODE=" + mode)
+				p.capture("{match: DB.T, where: {v: 1}, redact: {blanked: blank}}")
+				p.sync()
+				p.exec("INSERT T VALUES (3, 0, 0, NULL), (4, 1, NULL, 0)")
+				p.sync()
+				p.expect("T", "2|1|NULL|NULL", "4|1|NULL|NULL")
+				p.run(0, "verify")
+			})
+		})
+	}
 }

@@ -106,7 +106,7 @@ func (p *pipeline) set(entries ...string) {
 
 // with returns the same pipeline under other settings, and leaves p as it is.
 func (p *pipeline) with(entries ...string) *pipeline {
-	other := &pipeline{t: p.t, source: p.source, server: p.server, environment: slices.Clone(p.environment)}
+	other := &pipeline{t: p.t, source: p.source, sourceSchema: p.sourceSchema, server: p.server, environment: slices.Clone(p.environment)}
 	other.set(entries...)
 	return other
 }

@@ -74,7 +74,7 @@ func (p mysqlPipeline) execWith(variable, value, statements string) {
 // sourceRows returns some columns of a table, as the harness writes rows.
 func (p mysqlPipeline) sourceRows(table string, columns ...string) (texts []string) {
 	p.t.Helper()
-	rows, err := p.DB.Query("SELECT CONCAT_WS('|', COALESCE(" + strings.Join(columns, ", 'NULL'), COALESCE(") + ", 'NULL')) FROM " + table)
+	rows, err := p.DB.Query("SELECT CONCAT_WS('|', COALESCE(CAST(" + strings.Join(columns, " AS BINARY), 'NULL'), COALESCE(CAST(") + " AS BINARY), 'NULL')) FROM " + table)
 	p.must(err)
 	defer rows.Close()
 	for rows.Next() {

@@ -254,6 +254,10 @@ func (c *capture) emit(s *stream, op schema.Op, images [][]any, emit func(int, *
 	case flaw == unfitKey:
 		c.noteReload(s, "a change has no key in the present columns")
 		return nil
+	case flaw == unmarkedValue:
+		c.noteGap(s, fmt.Sprintf("a change gave %s a value that only LSNFLOW_SCHEMA_MODE=lossless can carry or mark as missing, "+
+			"such as a zero date or a BIGINT UNSIGNED above the signed range", s.unmarked))
+		return nil
 	case flaw == unfitValue && s.Table.Keyless():
 		c.noteGap(s, "a change has a value that its column does not hold, such as a zero date")
 	}

@@ -41,7 +41,7 @@ func (m *method) bindTable(ctx context.Context, t *source.Table, logged *binlog.
 	columns := make([]wanted, len(t.Columns))
 	for i, column := range t.Columns {
 		columns[i] = wanted{column.Name, column, declarationOf(t, i), slices.Contains(t.Key, i)}
-		if t.OnlyValidText && column.SourceType == schema.MySQLUnsignedBigint {
+		if t.DebeziumMode && column.SourceType == schema.MySQLUnsignedBigint {
 			// Debezium's format has no room for the upper half, either.
 			columns[i].declared.onlySigned = true
 		}
@@ -100,6 +100,8 @@ type changeReader struct {
 	table         *source.Table
 	binding       *binding
 	before, after schema.Row
+	// unmarked names the column of the last unmarkedValue.
+	unmarked string
 }
 
 // flaw is what keeps a change from standing by itself.
@@ -110,6 +112,8 @@ const (
 	// unfitValue leaves a value of the new row unavailable, and unfitKey one of a key.
 	unfitValue
 	unfitKey
+	// unmarkedValue is an unfitValue that the events' format cannot mark as unavailable.
+	unmarkedValue
 )
 
 // use prepares for rows of a definition, and reports whether it is another than the last.
@@ -145,16 +149,38 @@ func (r *changeReader) read(change *source.Change, op schema.Op, images [][]any)
 			return f, err
 		}
 		change.After, change.Unconfirmed = r.after, lacking || unfit
-		if unfit {
-			f = unfitValue
-		}
 	}
 	for _, i := range r.table.Key {
 		if change.Before != nil && change.Before[i].IsUnavailable() || change.After != nil && change.After[i].IsUnavailable() {
 			return unfitKey, nil
 		}
 	}
-	return f, nil
+	if change.Unconfirmed {
+		return r.fillAfter(), nil
+	}
+	return sound, nil
+}
+
+// fillAfter judges the values that the new row would be published without. In Debezium's format, it fills in those of
+// columns that were added since.
+func (r *changeReader) fillAfter() (f flaw) {
+	isShown := r.table.View.Admits(r.after)
+	for _, i := range r.table.View.Lacks(r.after) {
+		filler := schema.Unavailable()
+		if r.table.DebeziumMode && isShown {
+			filler = r.table.Redacted().Filler(i)
+		}
+		switch {
+		case r.binding.cells[i].place < 0:
+			r.after[i] = filler
+		case filler.IsUnavailable():
+			f = unfitValue
+		default:
+			r.unmarked = r.table.Columns[i].Name
+			return unmarkedValue
+		}
+	}
+	return f
 }
 
 // stamp says where a change was logged.

@@ -112,7 +112,7 @@ func (d *Database) eachRow(ctx context.Context, t *source.Table, q selection, ha
 	step := "read rows of " + t.Name.String()
 	statement := fmt.Sprintf("SELECT %s FROM %s t %s WHERE %s %s", s.selected, quoteTable(t.Origin.Name), q.hint, q.where.sql, q.tail)
 	return d.eachOn(ctx, feedOf(t.Origin).server, step, statement, q.where.args, func(rows *sql.Rows) error {
-		s.row, s.misfit = make(schema.Row, len(t.Columns)), nil
+		s.row, s.hasMisfit = make(schema.Row, len(t.Columns)), false
 		if err := rows.Scan(s.cells...); err != nil {
 			return d.explain(step, err)
 		}
@@ -134,8 +134,8 @@ type scanner struct {
 	// members holds the labels of each ENUM or SET in the key. A load could not go on from any other.
 	members map[int][]string
 	row     schema.Row
-	// misfit is the row's first cell whose type does not hold its value, or nil.
-	misfit *cell
+	// hasMisfit is true if some column's type does not hold its value in the row.
+	hasMisfit bool
 }
 
 type cell struct {
@@ -190,18 +190,22 @@ func (c *cell) Scan(scanned any) error {
 		return nil
 	}
 	c.scanner.row[c.column] = schema.Unavailable()
-	if c.scanner.misfit == nil {
-		raw, _ := scanned.([]byte)
-		c.scanner.misfit, c.unfit = c, string(raw)
-	}
+	c.scanner.hasMisfit = true
+	raw, _ := scanned.([]byte)
+	c.unfit = string(raw)
 	return nil
 }
 
 func (s *scanner) finish() error {
-	if s.misfit != nil {
-		return s.explainMisfit()
-	}
 	t := s.table
+	if s.hasMisfit {
+		// A value that is never published need not fit, but a load goes on from each key.
+		for _, i := range slices.Concat(t.Key, t.View.Lacks(s.row)) {
+			if s.row[i].IsUnavailable() {
+				return s.explainMisfit(s.cells[i].(*cell))
+			}
+		}
+	}
 	for _, i := range t.Key {
 		if s.row[i].IsNull() && !t.Columns[i].Nullable {
 			return fmt.Errorf("key column %s.%s now has NULL: %w", t.Name, t.Columns[i].Name, source.ErrCatalogChanged)
@@ -226,8 +230,8 @@ func areMembers(text string, members []string) bool {
 var dateShape = regexp.MustCompile(`^\d{4}-\d\d-\d\d`)
 
 // explainMisfit tells a value that no published type holds from one of a column that has been altered.
-func (s *scanner) explainMisfit() error {
-	t, at, text := s.table, s.misfit.column, s.misfit.unfit
+func (s *scanner) explainMisfit(misfit *cell) error {
+	t, at, text := s.table, misfit.column, misfit.unfit
 	column, declared := t.Columns[at], declarationOf(t, at)
 	key := t.DescribeKey(t.KeyOf(s.row))
 	switch {

@@ -71,7 +71,7 @@ func IsGarbled(text string, stored []byte) bool {
 
 // Mended returns the exact value of a garbled text, if that is for half of a surrogate pair which an event can carry.
 func Mended(t *source.Table, column int, text string, stored []byte) (schema.Value, bool) {
-	if t.OnlyValidText || slices.Contains(t.Key, column) || t.Columns[column].SourceType != "" {
+	if t.DebeziumMode || slices.Contains(t.Key, column) || t.Columns[column].SourceType != "" {
 		return schema.Value{}, false
 	}
 	units := make([]uint16, len(stored)/2)

@@ -52,6 +52,8 @@ var groups = []group{
 	{"transaction", (*lab).measureTransaction},
 	{"remedies", (*lab).measureRemedies},
 	{"codecs", (*lab).measureCodecs},
+	{"readers", (*lab).measureReaders},
+	{"far", (*lab).measureFar},
 	{"startup", (*lab).measureStartup},
 	{"tables", (*lab).measureTables},
 }
@@ -63,6 +65,8 @@ func main() {
 	switch os.Getenv(roleVariable) {
 	case serveRole:
 		err = serve(ctx)
+	case linkRole:
+		err = serveLink(ctx)
 	case scanRole:
 		err = scan(ctx)
 	default:

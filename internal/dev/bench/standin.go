@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
@@ -32,11 +33,15 @@ func serve(ctx context.Context) error {
 	if err := json.NewEncoder(os.Stdout).Encode(addresses{server.URL(), httptest.NewServer(routes).URL}); err != nil {
 		return err
 	}
-	// Standard input closes when the benchmark ends, however that happens.
+	awaitOrphaning(ctx)
+	return nil
+}
+
+// awaitOrphaning returns when standard input closes, as it does when the benchmark ends, however that happens.
+func awaitOrphaning(ctx context.Context) {
 	ctx, orphaned := context.WithCancel(ctx)
 	go func() { _, _ = io.Copy(io.Discard, os.Stdin); orphaned() }()
 	<-ctx.Done()
-	return nil
 }
 
 // standIn is a running serve.
@@ -45,8 +50,14 @@ type standIn struct {
 	stop func()
 }
 
-func startStandIn(ctx context.Context) (*standIn, error) {
-	cmd := self(ctx, serveRole)
+func startStandIn(ctx context.Context) (s *standIn, err error) {
+	s = &standIn{}
+	s.stop, err = startServer(self(ctx, serveRole), &s.addresses)
+	return s, err
+}
+
+// startServer starts a role that prints its addresses as JSON, and then serves until stop.
+func startServer(cmd *exec.Cmd, addresses any) (stop func(), err error) {
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
@@ -59,12 +70,12 @@ func startStandIn(ctx context.Context) (*standIn, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	s := &standIn{stop: func() { _ = stdin.Close(); _ = cmd.Wait() }}
-	if err := json.NewDecoder(stdout).Decode(&s.addresses); err != nil {
-		s.stop()
-		return nil, fmt.Errorf("start the stand-in: %w", err)
+	stop = func() { _ = stdin.Close(); _ = cmd.Wait() }
+	if err := json.NewDecoder(stdout).Decode(addresses); err != nil {
+		stop()
+		return nil, fmt.Errorf("start a server: %w", err)
 	}
-	return s, nil
+	return stop, nil
 }
 
 func (s *standIn) work(ctx context.Context) (w work, err error) {

@@ -6,8 +6,15 @@
 #   docker compose --profile monitoring up --detach    (the dashboard is at http://127.0.0.1:3000)
 #   docker compose --profile monitoring down --volumes
 #
-# For trying lsnflow only: the passwords are public and both URLs turn encryption off, so every port is on loopback.
-# Starting it accepts the licence of SQL Server Developer edition, whose image is for x86-64.
+# From MySQL instead, or with mariadb in place of each mysql:
+#
+#   docker compose --profile mysql up --build --detach mysql-producer mysql-consumer
+#   docker compose exec mysql mysql -uroot -psample-only -e "DELETE FROM shop.customers WHERE id = 1"
+#   docker compose exec postgres psql -U lsnflow -c "TABLE mysql.orders"
+#   docker compose --profile mysql down --volumes
+#
+# For trying lsnflow only: the passwords are public and the URLs turn encryption off, so every port is on loopback.
+# Starting SQL Server accepts the licence of its Developer edition, whose image is for x86-64.
 name: lsnflow
 
 x-sqlcmd-login: &sqlcmd-login
@@ -154,6 +161,84 @@ services:
       postgres: { condition: service_healthy }
       registry: { condition: service_healthy }
 
+  mysql:
+    image: mysql:8.4
+    profiles: [mysql]
+    command: [--gtid-mode=ON, --enforce-gtid-consistency=ON, --binlog-row-metadata=FULL]
+    environment:
+      MYSQL_ROOT_PASSWORD: sample-only
+    ports: ["127.0.0.1:3306:3306"]
+    volumes: ["mysql:/var/lib/mysql", "./deploy/mysql/sample.sql:/docker-entrypoint-initdb.d/sample.sql:ro"]
+    healthcheck:
+      test: [CMD, mysqladmin, ping, --host=127.0.0.1] # over TCP, which the first start's temporary server lacks
+      interval: 5s
+      timeout: 5s
+      start_period: 120s
+
+  mysql-producer:
+    <<: *worker
+    profiles: [mysql]
+    command: [produce]
+    environment:
+      <<: *kafka-settings
+      LSNFLOW_PIPELINE: mysql
+      LSNFLOW_SOURCE_URL: mysql://reader:sample-only@mysql:3306/shop?tls=false
+    depends_on:
+      mysql: { condition: service_healthy }
+      registry: { condition: service_healthy }
+
+  mysql-consumer:
+    <<: *worker
+    profiles: [mysql]
+    command: [consume]
+    environment:
+      <<: *kafka-settings
+      LSNFLOW_PIPELINE: mysql
+      LSNFLOW_DEST_URL: postgres://lsnflow:sample-only@postgres:5432/lsnflow?sslmode=disable
+      LSNFLOW_DEST_TABLE: "mysql.{table}"
+    depends_on:
+      postgres: { condition: service_healthy }
+      registry: { condition: service_healthy }
+
+  mariadb:
+    image: mariadb:10.11
+    profiles: [mariadb]
+    command: [--log-bin=binlog, --binlog-format=ROW, --binlog-row-metadata=FULL, --sync-binlog=1, --gtid-strict-mode, --log-slave-updates]
+    environment:
+      MYSQL_ROOT_PASSWORD: sample-only
+    ports: ["127.0.0.1:3307:3306"]
+    volumes: ["mariadb:/var/lib/mysql", "./deploy/mysql/sample.sql:/docker-entrypoint-initdb.d/sample.sql:ro"]
+    healthcheck:
+      test: [CMD, mariadb-admin, ping, --host=127.0.0.1]
+      interval: 5s
+      timeout: 5s
+      start_period: 120s
+
+  mariadb-producer:
+    <<: *worker
+    profiles: [mariadb]
+    command: [produce]
+    environment:
+      <<: *kafka-settings
+      LSNFLOW_PIPELINE: mariadb
+      LSNFLOW_SOURCE_URL: mysql://reader:sample-only@mariadb:3306/shop?tls=false
+    depends_on:
+      mariadb: { condition: service_healthy }
+      registry: { condition: service_healthy }
+
+  mariadb-consumer:
+    <<: *worker
+    profiles: [mariadb]
+    command: [consume]
+    environment:
+      <<: *kafka-settings
+      LSNFLOW_PIPELINE: mariadb
+      LSNFLOW_DEST_URL: postgres://lsnflow:sample-only@postgres:5432/lsnflow?sslmode=disable
+      LSNFLOW_DEST_TABLE: "mariadb.{table}"
+    depends_on:
+      postgres: { condition: service_healthy }
+      registry: { condition: service_healthy }
+
   prometheus:
     image: prom/prometheus:v3.5.0
     profiles: [monitoring]
@@ -174,5 +259,7 @@ services:
 
 volumes:
   sqlserver:
+  mysql:
+  mariadb:
   kafka:
   postgres:

@@ -34,7 +34,7 @@ type Config struct {
 	// HashKey is the secret for the columns that the table file redacts with hash.
 	HashKey string
 
-	// StartFrom is an LSN, a time or a Debezium offset. A pipeline's first run streams from there, and loads nothing.
+	// StartFrom is an LSN, a time, a set of GTIDs or a Debezium offset. A pipeline's first run streams from there, and loads nothing.
 	StartFrom string
 	// LoadRowsPerSecond caps the reads of loads. Zero means no cap.
 	LoadRowsPerSecond int

@@ -100,7 +100,7 @@ func newWorker(config Config) (*worker, error) {
 	var errs [4]error
 	w.pipeline, errs[0] = control.NewPipeline(config.Pipeline)
 	w.namer, errs[1] = w.pipeline.TopicNamer(config.Topic, config.SchemaMode)
-	w.startFrom, errs[2] = drivers.ParseStart(config.StartFrom)
+	w.startFrom, errs[2] = drivers.ParseStart(config.SourceURL, config.StartFrom)
 	w.rules, errs[3] = rules.Compile(rules.Settings{
 		Tables: config.Tables, ExcludeTables: config.ExcludeTables, SkipLoad: config.SkipLoad, AcceptRowSecurity: config.AcceptRowSecurity,
 		Columns: config.Columns, ExcludeColumns: config.ExcludeColumns, KeyColumns: config.KeyColumns, File: config.TableFile,

@@ -77,7 +77,7 @@ func (w *watcher) capture(ctx context.Context) telemetry.Capture {
 		return telemetry.CaptureStopped
 	}
 	if wasStopped {
-		w.log.Info("the capture job runs again")
+		w.log.Info("capture runs again")
 	}
 	return telemetry.CaptureRunning
 }

@@ -46,9 +46,9 @@ var commands = []func(*app) *cobra.Command{
 func (a *app) execute(ctx context.Context, args []string) error {
 	root := &cobra.Command{
 		Use:   "lsnflow",
-		Short: "SQL Server change data capture to Kafka, and on to tables",
-		Long: `lsnflow publishes SQL Server's change data capture to Kafka, and applies it to destination tables.
-It can also poll tables without CDC, and those of MySQL and MariaDB.
+		Short: "Change data capture from SQL Server, MySQL and MariaDB to Kafka, and on to tables",
+		Long: `lsnflow publishes the changes of SQL Server, MySQL or MariaDB to Kafka, and applies them to destination tables.
+It reads the database's log, which is CDC or the binlog, and can also poll tables without one.
 To see it work, with nothing installed, run: lsnflow demo
 
 Settings are LSNFLOW_ variables, from the environment or --env-file; docs/reference/settings.md lists them.

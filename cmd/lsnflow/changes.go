@@ -31,8 +31,8 @@ func (a *app) changesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "changes TABLE",
 		Short: "Read a table's changes, old values included, straight from the source",
-		Long: `Prints the changes that CDC still holds for a table, oldest first. The other
-capture methods keep none.
+		Long: `Prints the changes that the source's log still holds for a table, oldest first.
+A polled table has none.
 Needs only LSNFLOW_SOURCE_URL. With LSNFLOW_KAFKA_BROKERS, it also keeps back the
 columns, values and rows that the pipeline does.
 

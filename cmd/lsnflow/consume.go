@@ -74,7 +74,7 @@ func tablesOf(flag string, lists []string) (all []string, err error) {
 	for _, list := range lists {
 		tables := match.SplitList(list)
 		if len(tables) == 0 {
-			return nil, fault.Settings("%s needs a table, such as dbo.Orders", flag)
+			return nil, fault.Settings("%s needs a table, such as sales.Orders", flag)
 		}
 		all = append(all, tables...)
 	}

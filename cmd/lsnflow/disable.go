@@ -20,10 +20,10 @@ func (a *app) disableCommand() *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "disable TABLE...",
-		Short: "Undo enable, or write the T-SQL for a DBA",
-		Long: `Removes what enable sets up under the same settings: a table's capture instances, its Change Tracking, or lsnflow's
+		Short: "Undo enable, or write the SQL for a DBA",
+		Long: `On SQL Server, removes what enable sets up under the same settings: a table's capture instances, its Change Tracking, or lsnflow's
 trigger and log. It first says what will go, and asks at a terminal. It is safe to repeat.
-The database's own CDC and Change Tracking stay on, and users keep their grants.
+The database's own CDC and Change Tracking stay on, and users keep their grants. MySQL and MariaDB have nothing to remove.
 
 --capture names the method to remove, whoever set it up. A table that is set up for several needs it.
 The log of a dropped table goes by its own name.`,

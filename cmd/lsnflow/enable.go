@@ -17,7 +17,6 @@ import (
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/match"
-	"github.com/lsnflow/lsnflow/internal/source/drivers"
 	"github.com/lsnflow/lsnflow/internal/source/enable"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -29,8 +28,10 @@ func (a *app) enableCommand() *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "enable TABLE...",
-		Short: "Set tables up for capture, or write the T-SQL for a DBA",
-		Long: `Sets up what each table's capture in the table file needs: CDC by default, Change Tracking, or a trigger with its log.
+		Short: "Set tables up for capture, or write the SQL for a DBA",
+		Long: `On MySQL and MariaDB it needs --print, and writes the binlog's settings and the least grants. Any user can ask for that.
+
+On SQL Server, it sets up what each table's capture in the table file needs: CDC by default, Change Tracking, or a trigger with its log.
 It is safe to repeat, and a repeat mends a trigger or a log. Before it creates a trigger, it says what that does to applications.
 It needs an administrator's login in LSNFLOW_SOURCE_URL; --print needs no rights, except SELECT for a trigger, and adds the least grants.
 It refuses a table that would stop the producer, so give it the producer's settings for tables, columns and keys.
@@ -44,13 +45,14 @@ A column that the first one left out stays out, unless --column names it.
   lsnflow enable 'sales.*' --user lsnflow
   lsnflow enable dbo.Orders --config tables.yaml --yes
   lsnflow enable dbo.Orders --print > enable.sql
-  lsnflow enable dbo.Orders --drop-old`,
+  lsnflow enable dbo.Orders --drop-old
+  lsnflow enable 'shop.*' --print --user 'lsnflow@10.0.%'`,
 		RunE: a.action(func(ctx context.Context, tables []string) error { return a.enable(ctx, tables, request, dropOld, yes) }),
 	}
 	flags := command.Flags()
-	flags.BoolVar(&request.Print, "print", false, "write the T-SQL instead of running it")
+	flags.BoolVar(&request.Print, "print", false, "write the SQL instead of running it")
 	flags.BoolVar(&yes, "yes", false, "do not ask before creating a trigger")
-	flags.StringVar(&request.User, "user", "", "give the least grants to the login `NAME`")
+	flags.StringVar(&request.User, "user", "", "give the least grants to the login `NAME`, or to MySQL's account NAME@HOST")
 	flags.StringVar(&request.Role, "role", "", "gate CDC's query functions by the database role `NAME`")
 	flags.StringVar(&request.Filegroup, "filegroup", "", "put the change tables in the filegroup `NAME`")
 	flags.StringArrayVar(&request.Columns, "column", nil, "also capture the column `NAME`, which the present capture instance left out")
@@ -84,15 +86,12 @@ func tableArguments(command string, arguments []string) (match.List, error) {
 		tables = append(tables, match.SplitList(argument)...)
 	}
 	if len(tables) == 0 {
-		return nil, fault.Settings("%s needs a table, such as dbo.Orders or 'sales.*'", command)
+		return nil, fault.Settings("%s needs a table, such as sales.Orders or 'sales.*'", command)
 	}
 	return match.Tables(command, tables)
 }
 
 func (a *app) printScript(ctx context.Context, job enable.Job) error {
-	if err := drivers.CheckSetUp(a.settings.SourceURL); err != nil {
-		return err
-	}
 	script, err := job.Prepare(ctx, a.settings.SourceURL)
 	if err != nil {
 		return err
@@ -105,9 +104,6 @@ func (a *app) printScript(ctx context.Context, job enable.Job) error {
 }
 
 func (a *app) applyScript(ctx context.Context, job enable.Job, yes bool) error {
-	if err := drivers.CheckSetUp(a.settings.SourceURL); err != nil {
-		return err
-	}
 	confirm := func(warning []string) error {
 		fmt.Fprintln(a.stderr, strings.Join(warning, "\n"))
 		if yes || !isatty.IsTerminal(os.Stdin.Fd()) {

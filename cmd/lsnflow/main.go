@@ -1,4 +1,4 @@
-// Command lsnflow publishes SQL Server's change data capture to Kafka, and applies it to destination tables.
+// Command lsnflow publishes the changes of SQL Server, MySQL or MariaDB to Kafka, and applies them to destination tables.
 package main
 
 import (

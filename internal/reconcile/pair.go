@@ -176,9 +176,7 @@ func (p *Plan) adoptNewTables() {
 		}
 	}
 	if !captured && len(byName)+len(p.Problems) == 0 {
-		p.Problems = append(p.Problems, fault.New(fault.NotCaptured, "database %s has no table with CDC or another capture that the settings choose",
-			p.in.Catalog.Database).
-			Fix("run `lsnflow enable TABLE...` (sys.sp_cdc_enable_table), or check LSNFLOW_TABLES and LSNFLOW_EXCLUDE_TABLES, or %s", source.WithoutCDC))
+		p.Problems = append(p.Problems, NoTables(p.in.Catalog))
 	}
 }
 
@@ -203,10 +201,9 @@ func (p *Plan) findNamedTables() (uncaptured map[*source.Origin]bool) {
 		case served:
 			continue
 		case !pattern.Exact():
-			p.advise(fault.New(fault.Advice, "LSNFLOW_TABLES: %s matches no table with CDC", pattern).Fix("correct it, or run `lsnflow enable '%s'`", pattern))
+			p.advise(unmatchedWildcard(p.in.Catalog, pattern))
 		case found == nil:
-			p.Problems = append(p.Problems, fault.Settings("LSNFLOW_TABLES names %s, but database %s has no such table that the login can see",
-				pattern, p.in.Catalog.Database).Fix("correct the name, or grant SELECT on it (`lsnflow enable --print %s` writes the T-SQL)", pattern))
+			p.Problems = append(p.Problems, unmatchedName(p.in.Catalog, pattern))
 		default:
 			uncaptured[found] = true
 		}

@@ -26,6 +26,14 @@ type Catalog struct {
 	Version uint64
 }
 
+// Qualifier is what comes before a table's name, for a message. In MySQL that is the database.
+func (c *Catalog) Qualifier() string {
+	if c.Engine == schema.MySQL {
+		return c.Database
+	}
+	return "schema"
+}
+
 // ByID returns the tables by their ids.
 func (c *Catalog) ByID() map[int64]*Origin {
 	byID := make(map[int64]*Origin, len(c.Tables))

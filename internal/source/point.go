@@ -14,6 +14,8 @@ type Point struct {
 	// Moment is zero for an LSN. Unless Zoned, it is on the server's wall clock.
 	Moment time.Time
 	Zoned  bool
+	// GTIDs, if it is set, holds the transactions that must lie before the LSN.
+	GTIDs string
 }
 
 // ParsePoint reads an LSN or an ISO 8601 time. A time without a zone is the server's.

@@ -191,9 +191,8 @@ func TestWhatMySQLLacksIsRefusedWithTheRemedy(t *testing.T) {
 	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
 		table := p.Name + ".T"
 		p.exec("CREATE TABLE T (id int PRIMARY KEY, n int)")
-		p.run(2, "enable", table).expectMessage("MySQL", "GRANT SELECT")
-		p.run(2, "enable", table, "--print").expectMessage("MySQL")
-		p.run(2, "disable", table).expectMessage("MySQL")
+		p.run(2, "enable", table).expectMessage("DBA", "--print")
+		p.run(2, "disable", table).expectMessage("nothing in MySQL", "LSNFLOW_EXCLUDE_TABLES")
 		for options, words := range map[string]string{
 			"capture: tracking": "only SQL Server", "capture: trigger": "only SQL Server", "capture: column, column: n": "DATETIME",
 		} {

@@ -132,6 +132,9 @@ func (s *Server) Start(ctx context.Context) error {
 	return nil
 }
 
+// AddOptions takes effect at the next Start.
+func (s *Server) AddOptions(options ...string) { s.options = append(s.options, options...) }
+
 // Kill ends the server as a crash would.
 func (s *Server) Kill() {
 	if s.process != nil {

@@ -17,6 +17,8 @@ import (
 
 const (
 	kafkaImage     = "confluentinc/confluent-local:7.5.0"
+	mariaDBImage   = "mariadb:10.11"
+	mysqlImage     = "mysql:8.4"
 	postgresImage  = "postgres:17-alpine"
 	sqlServerImage = "mcr.microsoft.com/mssql/server:2022-latest"
 
@@ -27,6 +29,8 @@ const (
 // Each container starts on first use. Testcontainers' reaper removes it after the tests have ended.
 var (
 	kafkaContainer     = startOnce(startKafka)
+	mariaDBContainer   = startOnce(startMariaDB)
+	mysqlContainer     = startOnce(startMySQL)
 	postgresContainer  = startOnce(startPostgres)
 	sqlServerContainer = startOnce(startSQLServer)
 )
@@ -69,6 +73,29 @@ func startPostgres(ctx context.Context) (string, error) {
 	})
 }
 
+func startMySQL(ctx context.Context) (string, error) {
+	return startWithBinlog(ctx, mysqlImage, "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
+}
+
+func startMariaDB(ctx context.Context) (string, error) {
+	return startWithBinlog(ctx, mariaDBImage, "--log-bin=binlog", "--binlog-format=ROW", "--gtid-strict-mode", "--log-slave-updates")
+}
+
+// startWithBinlog runs MySQL's image or MariaDB's, which reads the same variables.
+func startWithBinlog(ctx context.Context, image string, options ...string) (string, error) {
+	password := rand.Text()
+	return startDatabase(ctx, database{
+		image:   image,
+		port:    "3306/tcp",
+		env:     map[string]string{"MYSQL_ROOT_PASSWORD": password},
+		command: append(options, "--binlog-row-metadata=FULL", "--max-connections=1000"),
+		driver:  "mysql",
+		url:     url.URL{Scheme: "mysql", User: url.UserPassword("root", password)},
+		dsn:     func(server url.URL) string { return mysqlConfig(server).FormatDSN() },
+		ready:   "SELECT 1",
+	})
+}
+
 // agentRunning fails until SQL Server Agent has connected. Enabling CDC on a table starts Agent
 // jobs, which is refused while the Agent is still starting.
 const agentRunning = `IF NOT EXISTS (SELECT 1 FROM sys.dm_exec_sessions WHERE program_name = N'SQLAgent - Generic Refresher')
@@ -89,18 +116,23 @@ func startSQLServer(ctx context.Context) (string, error) {
 
 // database describes a database server's container.
 type database struct {
-	image  string
-	port   nat.Port
-	env    map[string]string
-	driver string
-	url    url.URL // lacks the host, which is known once the container runs
-	ready  string  // a statement that succeeds once the server can be used
+	image   string
+	port    nat.Port
+	env     map[string]string
+	command []string // replaces the image's, if it is set
+	driver  string
+	url     url.URL              // lacks the host, which is known once the container runs
+	dsn     func(url.URL) string // is set for a driver that takes no URL
+	ready   string               // a statement that succeeds once the server can be used
 }
 
 func startDatabase(ctx context.Context, d database) (string, error) {
 	urlAt := func(host string, port nat.Port) string {
 		address := d.url
 		address.Host = host + ":" + port.Port()
+		if d.dsn != nil {
+			return d.dsn(address)
+		}
 		return address.String()
 	}
 	ready := wait.ForSQL(d.port, d.driver, urlAt).WithQuery(d.ready).WithPollInterval(time.Second).WithStartupTimeout(containerTimeout)
@@ -108,6 +140,7 @@ func startDatabase(ctx context.Context, d database) (string, error) {
 		testcontainers.WithExposedPorts(string(d.port)),
 		onLoopback(d.port),
 		testcontainers.WithEnv(d.env),
+		testcontainers.WithCmd(d.command...),
 		testcontainers.WithWaitStrategyAndDeadline(containerTimeout, ready))
 	if err != nil {
 		return "", fmt.Errorf("run %s: %w", d.image, err)

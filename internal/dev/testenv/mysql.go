@@ -37,21 +37,28 @@ func OnEachMySQL(t *testing.T, test func(*testing.T, MySQL)) {
 // NewMySQL skips the test if the server is missing.
 func NewMySQL(t *testing.T, flavor string) MySQL {
 	t.Helper()
-	variable := map[string]string{"mysql": mysqlVariable, "mariadb": mariaDBVariable}[flavor]
-	address := os.Getenv(variable)
+	variable, container := mysqlVariable, mysqlContainer
+	if flavor == "mariadb" {
+		variable, container = mariaDBVariable, mariaDBContainer
+	}
+	address := requiredServer(t, variable, container)
 	if address == "" {
-		requireLocalService(t, variable)
-		t.Skipf("needs a server: set %s (see deploy/local-services.sh)", variable)
+		t.Skipf("needs a server: set %s (see deploy/local-services.sh) or %s=1", variable, containersVariable)
 	}
 	return newMySQLOn(t, *parseServerURL(t, variable, address), flavor)
 }
 
-func newMySQLOn(t *testing.T, server url.URL, flavor string) MySQL {
-	t.Helper()
+func mysqlConfig(server url.URL) *mysql.Config {
 	config := mysql.NewConfig()
 	config.Net, config.Addr = "tcp", server.Host
 	config.User = server.User.Username()
 	config.Passwd, _ = server.User.Password()
+	return config
+}
+
+func newMySQLOn(t *testing.T, server url.URL, flavor string) MySQL {
+	t.Helper()
+	config := mysqlConfig(server)
 	config.MultiStatements = true
 	config.Params = map[string]string{"time_zone": "'+00:00'", "sql_mode": "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'"}
 	config.DBName = createDatabase(t, "mysql", config.FormatDSN(), func(ctx context.Context, admin *sql.DB, name string) error {

@@ -3,16 +3,16 @@
 //
 // For each kind of server, the first of these that applies wins:
 //
-//   - the server that LSNFLOW_TEST_SQLSERVER_URL, LSNFLOW_TEST_KAFKA_BROKERS or
-//     LSNFLOW_TEST_POSTGRES_URL names;
+//   - the server that LSNFLOW_TEST_SQLSERVER_URL, LSNFLOW_TEST_KAFKA_BROKERS, LSNFLOW_TEST_POSTGRES_URL,
+//     LSNFLOW_TEST_MYSQL_URL or LSNFLOW_TEST_MARIADB_URL names, whose user must have every right;
 //   - with LSNFLOW_TEST_CONTAINERS=1, a container that the test process shares;
-//   - an embedded server. PostgreSQL has none, so its tests are skipped.
+//   - an embedded server. PostgreSQL, MySQL and MariaDB have none, so their tests are skipped.
 //
-// The real schema registry, LSNFLOW_TEST_REGISTRY_URL, and the secured Kafka have no container. Nor have
-// LSNFLOW_TEST_MYSQL_URL and LSNFLOW_TEST_MARIADB_URL, whose user must have every right.
+// The real schema registry, LSNFLOW_TEST_REGISTRY_URL, and the secured Kafka have no container. Nor has a MySQL or
+// MariaDB server that one test has to itself.
 //
-// With LSNFLOW_TEST_REQUIRE_SERVICES=1, a test that gets no real Kafka or PostgreSQL fails. Unless containers are on,
-// so does one that gets no real registry, secured Kafka, MySQL or MariaDB. So does one that finds no Chromium.
+// With LSNFLOW_TEST_REQUIRE_SERVICES=1, a test that gets no real Kafka, PostgreSQL, MySQL or MariaDB fails. Unless
+// containers are on, so does one that lacks a server that has no container. So does one that finds no Chromium.
 package testenv
 
 import (

@@ -97,9 +97,12 @@ func findTable(catalog *source.Catalog, name string) (*source.Origin, error) {
 	switch {
 	case len(found) == 0:
 		return nil, fault.Settings("database %s has no table %s that the login can see", catalog.Database, name).
-			Fix("write schema.table, or grant SELECT on it")
+			Fix("write %s.table, or grant SELECT on it", catalog.Qualifier())
 	case len(found) > 1:
 		return nil, fault.Settings("%s matches %d tables, such as %s and %s", name, len(found), found[0].Name, found[1].Name).Fix("name one")
+	case found[0].Feed == nil && catalog.Engine == schema.MySQL:
+		return nil, fault.New(fault.NotCaptured, "%s is named like the copy that an online schema change makes, so its changes are not read", found[0].Name).
+			Fix("name the table itself")
 	case found[0].Feed == nil:
 		return nil, fault.New(fault.NotCaptured, "table %s does not have CDC enabled, so it has no history", found[0].Name).
 			Fix("run `lsnflow enable %s` to begin one", found[0].Name)

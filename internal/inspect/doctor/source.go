@@ -7,6 +7,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/inspect"
+	"github.com/lsnflow/lsnflow/internal/reconcile"
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
 )
@@ -69,8 +70,7 @@ func (d *doctor) checkChoice() {
 	if len(d.Plan.Problems) > 0 {
 		d.report.Tell("tables", fault.Failure, errors.Join(d.Plan.Problems...))
 	} else if d.Captures() && len(d.Tables) == 0 {
-		d.report.Add("tables", fault.Failure, "the settings choose no table with CDC or another capture",
-			"run `lsnflow enable TABLE...`, or check LSNFLOW_TABLES and LSNFLOW_EXCLUDE_TABLES, or "+source.WithoutCDC)
+		d.report.Tell("tables", fault.Failure, reconcile.NoTables(d.Catalog))
 	}
 }
 

@@ -76,7 +76,7 @@ type Source struct {
 	Cleanup *Cleanup `json:"cleanup"`
 }
 
-// Cleanup is the time until CDC's cleanup may remove changes that are not published.
+// Cleanup is the time until the source's cleanup may remove changes that are not published. A Retention of zero means never.
 type Cleanup struct {
 	Headroom  Seconds `json:"headroom_seconds"`
 	Retention Seconds `json:"retention_seconds"`

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -55,8 +56,8 @@ func (s *Status) WriteText(out io.Writer) error {
 			fmt.Fprintf(w, "%s %s\n", t.Name, t.Rule)
 		}
 		if len(t.MissingColumns) > 0 {
-			fmt.Fprintf(w, "%s lacks columns that CDC does not record: %s\n  fix: `lsnflow doctor` says how to capture or exclude each\n",
-				t.Name, strings.Join(t.MissingColumns, ", "))
+			fmt.Fprintf(w, "%s lacks %s: %s\n  fix: `lsnflow doctor` says how to capture or exclude each\n",
+				t.Name, inspect.MissingColumns(t.Method), strings.Join(t.MissingColumns, ", "))
 		}
 	}
 	if s.Source != nil && s.Source.Cleanup != nil {
@@ -117,12 +118,15 @@ func (l *Load) text() string {
 }
 
 func (c *Cleanup) text() string {
+	if c.Retention == 0 {
+		return "The source removes no change by age."
+	}
 	retention := "retention " + c.Retention.String()
 	if c.Assumed {
 		retention += ", assumed"
 	}
 	if c.Headroom <= 0 {
-		return "The next CDC cleanup may cause a gap (" + retention + "); run the producer now."
+		return "The source's next cleanup may cause a gap (" + retention + "); run the producer now."
 	}
-	return fmt.Sprintf("CDC cleanup could cause a gap in %s (%s).", c.Headroom, retention)
+	return fmt.Sprintf("The source's cleanup could cause a gap in %s (%s).", c.Headroom, retention)
 }

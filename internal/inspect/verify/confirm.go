@@ -245,7 +245,7 @@ func (c *comparison) asPublished(k *candidate, image schema.Row) schema.Row {
 		return nil
 	}
 	if verdict == rules.Undecided {
-		k.pending = "CDC did not record whether they were in the filter, and the workers have not passed that change"
+		k.pending = "the source did not record whether they were in the filter, and the workers have not passed that change"
 	}
 	c.source.View.Redact(image)
 	return image

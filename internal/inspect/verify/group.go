@@ -31,7 +31,7 @@ func groupSize(tables int) int { return min((tables+usualGroups-1)/usualGroups, 
 func (r *run) compareGroup(ctx context.Context, tables []*control.Table) ([]*comparison, error) {
 	group := make([]*comparison, len(tables))
 	for i, table := range tables {
-		report := &TableReport{Table: table.Name.String(), Differences: []Difference{}, keyless: table.Keyless, polled: table.Polling != nil}
+		report := &TableReport{Table: table.Name.String(), Differences: []Difference{}, keyless: table.Keyless, method: table.Method()}
 		group[i] = &comparison{run: r, report: report, state: r.firstState, table: table}
 	}
 	binding := time.Now()

@@ -2,13 +2,16 @@ package verify
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/internal/inspect/changes"
+	"github.com/lsnflow/lsnflow/internal/rules"
 )
 
 // Text returns the report for a person: a line for the table, and one for each listed difference.
@@ -44,15 +47,15 @@ func (t *TableReport) Text() string {
 	if t.Uncompared > 0 {
 		line("awaiting", "only a comparison finds these changes, and the next is due at "+t.ComparisonDue.Format(time.RFC3339))
 	}
-	proved, uncopied := "it no longer keeps the destination from being marked consistent", "columns that CDC does not record: "
-	if t.polled {
-		proved, uncopied = "it is no longer marked as unproven", "columns that the producer does not publish: "
+	proved := "it no longer keeps the destination from being marked consistent"
+	if slices.Contains(rules.PolledMethods, t.method) {
+		proved = "it is no longer marked as unproven"
 	}
 	if t.Proved {
 		line("proved", proved)
 	}
 	if len(t.MissingColumns) > 0 {
-		line("not copied", uncopied+changes.Plain(strings.Join(t.MissingColumns, ", ")))
+		line("not copied", inspect.MissingColumns(t.method)+": "+changes.Plain(strings.Join(t.MissingColumns, ", ")))
 	}
 	for _, reason := range t.UnjudgedBecause {
 		line("not judged", reason)

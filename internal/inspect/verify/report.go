@@ -10,6 +10,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/destination"
 	"github.com/lsnflow/lsnflow/internal/fault"
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
 )
 
@@ -90,8 +91,9 @@ type TableReport struct {
 	Differences []Difference `json:"differences"`
 
 	// unfit is set if the Problem is the destination table itself, which is a difference.
-	unfit           bool
-	keyless, polled bool
+	unfit   bool
+	keyless bool
+	method  rules.Method
 }
 
 // Difference is a row that is wrong at the destination.

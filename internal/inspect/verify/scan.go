@@ -144,7 +144,7 @@ func (c *comparison) restart() {
 	was := *c.report
 	*c.report = TableReport{
 		Table: was.Table, KeyColumns: was.KeyColumns, MissingColumns: was.MissingColumns, Queued: was.Queued,
-		Differences: []Difference{}, polled: was.polled,
+		Differences: []Difference{}, method: was.method,
 	}
 	c.progress.done = 0
 	c.candidates = nil

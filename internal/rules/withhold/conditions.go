@@ -97,7 +97,7 @@ func (r restriction) check(condition rules.Condition) error {
 	case slices.Contains(r.chosen.Withheld, column.Ref()):
 		err = unfitColumn{"needs a column that is withheld, and so never read", another + ", or publish this one"}
 	case column.Computed:
-		err = unfitColumn{"needs a computed column, which CDC does not record", another}
+		err = unfitColumn{"needs a computed column, which is not published", another}
 	case !slices.Contains(r.chosen.IDs, column.ID):
 		err = unfitColumn{"needs a column that is not captured",
 			fmt.Sprintf("run `lsnflow enable %s --column %s`, and add the condition once the producer publishes the column", r.Origin.Name, column.Name)}

@@ -24,7 +24,7 @@ type Resync struct {
 // NewResync reads the request's patterns. With rehash, it asks for the hash key of the settings that it is sent with.
 func NewResync(request control.Resync, rehash bool) (Resync, error) {
 	if len(request.Tables) == 0 {
-		return Resync{}, fault.Settings("resync needs a table, such as dbo.Orders")
+		return Resync{}, fault.Settings("resync needs a table, such as sales.Orders")
 	}
 	tables, err := match.Tables("resync", request.Tables)
 	return Resync{request, tables, rehash}, err

@@ -2,7 +2,6 @@ package cdc
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -11,25 +10,8 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// debeziumOffset is the value that Kafka Connect stores for Debezium's SQL Server connector.
-type debeziumOffset struct {
-	CommitLSN         string          `json:"commit_lsn"`
-	ChangeLSN         string          `json:"change_lsn"`
-	Snapshot          json.RawMessage `json:"snapshot"`
-	SnapshotCompleted bool            `json:"snapshot_completed"`
-	Incremental       string          `json:"incremental_snapshot_collections"`
-	// Offsets is set instead in the reply of Connect's REST API.
-	Offsets []struct {
-		Offset debeziumOffset `json:"offset"`
-	} `json:"offsets"`
-}
-
-// ParseStart returns the point from which a first run publishes, or nil for the default, which is now.
+// ParseStart reads a value of LSNFLOW_START_FROM.
 func ParseStart(text string) (*source.Point, error) {
-	text = strings.TrimSpace(text)
-	if text == "" || strings.EqualFold(text, "now") {
-		return nil, nil
-	}
 	if strings.HasPrefix(text, "{") {
 		lsn, err := parseDebeziumOffset(text)
 		return &source.Point{LSN: lsn}, err
@@ -42,20 +24,9 @@ func ParseStart(text string) (*source.Point, error) {
 }
 
 func parseDebeziumOffset(text string) (schema.LSN, error) {
-	var offset debeziumOffset
-	if err := json.Unmarshal([]byte(text), &offset); err != nil {
-		return schema.LSN{}, fault.Settings("LSNFLOW_START_FROM is not a Debezium offset: %w", err)
-	}
-	if len(offset.Offsets) > 1 {
-		return schema.LSN{}, fault.Settings("LSNFLOW_START_FROM holds the offsets of several databases").Fix("give this database's alone")
-	}
-	if len(offset.Offsets) == 1 {
-		offset = offset.Offsets[0].Offset
-	}
-	if snapshot := string(offset.Snapshot); offset.Incremental != "" ||
-		(snapshot != "" && snapshot != "null" && snapshot != "false" && !offset.SnapshotCompleted) {
-		return schema.LSN{}, fault.Settings("LSNFLOW_START_FROM is from a snapshot that Debezium did not finish").
-			Fix("let it finish, or unset the setting to load every table")
+	offset, err := source.ParseDebeziumOffset(text)
+	if err != nil {
+		return schema.LSN{}, err
 	}
 	lsn, err := schema.ParseLSN(offset.CommitLSN)
 	if err != nil {

@@ -4,8 +4,8 @@ package drivers
 import (
 	"context"
 	"log/slog"
+	"strings"
 
-	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/mssql"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/cdc"
@@ -54,17 +54,16 @@ func Open(ctx context.Context, url string, options Options) (*source.Source, err
 	return s, err
 }
 
-// CheckSetUp refuses a source in which package enable has nothing to set up or to undo.
-func CheckSetUp(url string) error {
-	if !mysql.IsURL(url) {
-		return nil
+// ParseStart reads LSNFLOW_START_FROM for a source. It returns nil for the default, which is now.
+func ParseStart(url, text string) (*source.Point, error) {
+	switch text = strings.TrimSpace(text); {
+	case text == "" || strings.EqualFold(text, "now"):
+		return nil, nil
+	case mysql.IsURL(url):
+		return mysql.ParseStart(text)
 	}
-	return fault.Settings("LSNFLOW_SOURCE_URL names MySQL, where lsnflow sets nothing up").
-		Fix("GRANT SELECT on the tables to its user, and give them `capture: column` or `capture: compare` in the table file (docs/sources/mysql.md)")
+	return cdc.ParseStart(text)
 }
-
-// ParseStart reads LSNFLOW_START_FROM. It returns nil for the default, which is now.
-func ParseStart(text string) (*source.Point, error) { return cdc.ParseStart(text) }
 
 // Unencrypted reports whether a URL turns encryption off across a network, and gives the option that turns it on.
 func Unencrypted(url string) (option string, off bool) {

@@ -13,6 +13,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/cdc"
+	"github.com/lsnflow/lsnflow/internal/source/mysql"
 	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 )
 
@@ -39,6 +40,9 @@ type remover struct {
 
 // Prepare implements Job.
 func (removal Removal) Prepare(ctx context.Context, connection string) (*Script, error) {
+	if mysql.IsURL(connection) {
+		return nil, nothingToRemoveFromMySQL()
+	}
 	db, err := sqlserver.Connect(ctx, connection, false)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/cdc"
+	"github.com/lsnflow/lsnflow/internal/source/mysql"
 	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 )
 
@@ -58,6 +59,9 @@ type preparer struct {
 
 // Prepare implements Job. For Print, it does without what it cannot read.
 func (r Request) Prepare(ctx context.Context, connection string) (*Script, error) {
+	if mysql.IsURL(connection) {
+		return r.prepareMySQL(ctx, connection)
+	}
 	if strings.ContainsAny(r.Role+r.Filegroup, "\r\n") {
 		return nil, fault.Settings("--role and --filegroup take a name on one line")
 	}

@@ -21,8 +21,9 @@ import (
 // sessionSQL bounds the wait for a schema lock, behind which the application's statements would queue.
 const sessionSQL = "SET LOCK_TIMEOUT 10000"
 
-// Script is the T-SQL that a Request needs. Every step can be run twice.
+// Script is the SQL that a Request needs. Every step of T-SQL can be run twice.
 type Script struct {
+	forMySQL bool
 	// database is empty if the source was not reached.
 	database string
 	steps    []step
@@ -73,7 +74,7 @@ func objectID(object schema.TableName) string {
 	return "OBJECT_ID(" + literal(quoteTable(object)) + ")"
 }
 
-// Text returns the script for sqlcmd or Management Studio. It refuses a name that those tools would take for their
+// Text returns the script for sqlcmd, Management Studio or mysql. It refuses a name that those tools would take for their
 // own syntax, even inside quotes: a line break, which also ends a comment, or a variable.
 func (s *Script) Text() (string, error) {
 	var text strings.Builder
@@ -85,17 +86,25 @@ func (s *Script) Text() (string, error) {
 	for _, note := range comments {
 		text.WriteString("-- " + note + "\n")
 	}
-	if s.database != "" {
+	endOfBatch := "GO\n"
+	if s.forMySQL {
+		endOfBatch = ""
+		text.WriteString("SET NAMES utf8mb4;\n")
+	} else if s.database != "" {
 		text.WriteString("USE " + mssql.Quote(s.database) + ";\nGO\n")
 	}
 	for _, step := range s.steps {
-		fmt.Fprintf(&text, "\n-- %s; needs %s\n%s\nGO\n", step.what, step.needs, step.sql)
+		fmt.Fprintf(&text, "\n-- %s; needs %s\n%s\n%s", step.what, step.needs, step.sql, endOfBatch)
 		for _, note := range step.then {
 			text.WriteString("-- " + note + "\n")
 		}
 		written = append(append(written, step.what), step.then...)
 	}
-	if strings.ContainsAny(strings.Join(append(written, comments...), ""), "\r\n") || strings.Contains(text.String(), "$(") {
+	breaksLine := strings.ContainsAny(strings.Join(append(written, comments...), ""), "\r\n")
+	if s.forMySQL && breaksLine {
+		return "", fault.Settings("a name holds a line break, which a script cannot carry safely").Fix("write its grant by hand")
+	}
+	if !s.forMySQL && (breaksLine || strings.Contains(text.String(), "$(")) {
 		return "", fault.Settings("a name holds a line break or $(, which a script cannot carry safely").
 			Fix("run the command without --print")
 	}

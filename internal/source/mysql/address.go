@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,10 +47,16 @@ type address struct {
 	textDates match.List
 }
 
-// IsURL reports whether a source's URL is meant for this package.
+// The forms in which other programs name a server.
+var (
+	jdbcURL = regexp.MustCompile(`(?i)^jdbc:(mysql|mariadb):`)
+	goDSN   = regexp.MustCompile(`^[^=;:/]*(:([^/].*)?)?@(tcp[46]?|unix)\(.*\)/`)
+)
+
+// IsURL reports whether a source's URL is meant for this package, which may yet refuse it.
 func IsURL(text string) bool {
 	scheme, _, _ := strings.Cut(text, "://")
-	return strings.EqualFold(scheme, "mysql") || strings.EqualFold(scheme, "mariadb")
+	return strings.EqualFold(scheme, "mysql") || strings.EqualFold(scheme, "mariadb") || jdbcURL.MatchString(text) || goDSN.MatchString(text)
 }
 
 // Unencrypted reports whether a URL turns encryption off for a server that is not on loopback.
@@ -60,6 +67,12 @@ func Unencrypted(text string) bool {
 
 // parseAddress reaches no server. Its errors repeat no part of the URL, any of which may be a piece of the password.
 func parseAddress(text string) (address, error) {
+	switch {
+	case jdbcURL.MatchString(text):
+		return address{}, fault.Settings("%s is a JDBC URL", setting).Fix("write %s, with the login before the host", urlForm)
+	case goDSN.MatchString(strings.TrimPrefix(text, "mysql://")):
+		return address{}, fault.Settings("%s is a DSN of Go's driver", setting).Fix("write %s", urlForm)
+	}
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" || u.User.Username() == "" || u.Fragment != "" || len(u.Path) < 2 {
 		return address{}, fault.Settings("%s lacks a user, a host or a database, or is no URL", setting).Fix("write %s", urlForm)

@@ -44,11 +44,16 @@ func Connect(ctx context.Context, url string) (*Database, error) {
 	if err != nil {
 		return nil, err
 	}
+	return connectTo(ctx, a, a.database)
+}
+
+// connectTo has its sessions begin in a database, or in none.
+func connectTo(ctx context.Context, a address, database string) (*Database, error) {
 	d := &Database{address: a}
 	config := driver.NewConfig()
 	config.User, config.Passwd = a.user, a.password
 	config.Net, config.Addr = "tcp", a.server
-	config.DBName = a.database
+	config.DBName = database
 	config.TLS = a.tls
 	config.DialFunc = dial
 	config.Logger = &d.stalls
@@ -128,12 +133,14 @@ func (l *stallLog) behind(err error) error {
 	return err
 }
 
+var errDatabaseClosed = errors.New("cannot open database")
+
 func explainConnect(err error, a address) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case is(err, deniedOnDatabase, noSuchDatabase):
-		return fault.Settings("MySQL at %s cannot open database %q for user %q", a.server, a.database, a.user).
-			Fix("check the name in %s, and GRANT SELECT on its tables to the user", setting)
+		return fault.Settings("MySQL at %s %w %q for user %q", a.server, errDatabaseClosed, a.database, a.user).
+			Fix("check the name in %s, and GRANT SELECT on its tables to the user, or %s", setting, askForScript(a.database))
 	case is(err, loginFailed, loginFailedWithoutPassword, hostNotAllowed):
 		return fault.Settings("MySQL at %s refused the login of user %q", a.server, a.user).
 			Fix("check the user and password in %s, that the account allows this host, and whether it requires TLS", setting)
@@ -157,7 +164,7 @@ func explainConnect(err error, a address) error {
 // identify reads the database's name as the server spells it.
 func (d *Database) identify(ctx context.Context) error {
 	var text string
-	if err := d.one(ctx, "read the server's version", "SELECT VERSION(), DATABASE()", nil, &text, &d.name); err != nil {
+	if err := d.one(ctx, "read the server's version", "SELECT VERSION(), COALESCE(DATABASE(), ?)", []any{d.address.database}, &text, &d.name); err != nil {
 		return err
 	}
 	d.mariaDB, d.version = strings.Contains(text, "MariaDB"), parseVersion(text)

@@ -96,21 +96,18 @@ func (m *method) describe(ctx context.Context, view *logView, ignoresCase bool) 
 // readForeignKeys finds the actions that lead to some tables, from whichever database.
 func (d *Database) readForeignKeys(ctx context.Context, view *logView, tables []*source.Origin) error {
 	view.foreignKeys = source.ForeignKeys{}
-	// pending holds the tables that may have foreign keys, and known those that need not be added to it.
-	pending, known := map[schema.TableName]bool{}, map[schema.TableName]bool{}
+	// known holds the tables that are queued. Each parent is, since MariaDB lists no foreign key to a user with rights by column.
+	known := map[schema.TableName]bool{}
 	var isForeign bool
 	err := d.read(ctx, tables, aspect{
 		view: "key_column_usage", columns: "referenced_table_name IS NOT NULL", order: "1", into: []any{&isForeign},
 		add: func(table *source.Origin) {
 			if isForeign {
-				pending[table.Name] = true
+				known[table.Name] = true
 			}
 		},
 	})
-	for _, table := range tables {
-		known[table.Name] = true
-	}
-	for queue := slices.SortedFunc(maps.Keys(pending), schema.TableName.Compare); len(queue) > 0 && err == nil; queue = queue[1:] {
+	for queue := slices.SortedFunc(maps.Keys(known), schema.TableName.Compare); len(queue) > 0 && err == nil; queue = queue[1:] {
 		var keys []*source.ForeignKey
 		if keys, err = d.foreignKeysOf(ctx, view, queue[0]); is(err, deniedOnDatabase, deniedOnTable) {
 			view.unreadable, err = append(view.unreadable, queue[0]), nil

@@ -24,6 +24,9 @@ type method struct {
 
 // Source returns the database with the ways to capture its changes.
 func (d *Database) Source(ctx context.Context) (*source.Source, error) {
+	if err := d.checkTextDates(ctx); err != nil {
+		return nil, err
+	}
 	m := &method{db: d, charsets: charsets{db: d}}
 	s := &source.Source{Database: d, Log: rules.Binlog, Method: m, History: m, Monitor: m, Poller: poller{d}}
 	s.Unready = d.withLog(ctx, func(c *logConn) error {
@@ -41,7 +44,7 @@ func (*method) Promise() source.Promise {
 }
 
 func (m *method) Check(ctx context.Context, t *source.Table, _ bool) error {
-	return errors.Join(checkLoggedForms(t), checkParents(t), checkKeyTypes(t), m.db.checkRights(ctx, t.Origin))
+	return errors.Join(checkLoggedForms(t), checkParents(t), checkKeyTypes(t), cmp.Or(m.db.checkRights(ctx, t.Origin), m.db.checkDefinition(ctx, t.Origin.Name)))
 }
 
 // checkLoggedForms refuses what MariaDB logs in a form that cannot be read, or that is not what it means.
@@ -88,6 +91,8 @@ func (m *method) Begin(ctx context.Context, from *source.Point) (at source.Progr
 			return fault.Settings("LSNFLOW_START_FROM lies ahead of the source, which is at LSN %s", at.LSN).Fix("check that it is from this server")
 		case from == nil:
 			at.Clock = server.Clock
+		case from.GTIDs != "" && from.GTIDs != at.Binlog.GTIDs:
+			return startsElsewhere(at)
 		}
 		return nil
 	})

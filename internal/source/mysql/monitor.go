@@ -110,35 +110,47 @@ func (m *method) survey(ctx context.Context, after schema.LSN, tables []*source.
 	return oldest, lags, err
 }
 
-// Diagnose opens the log, since nothing else proves the right to.
-func (m *method) Diagnose(ctx context.Context, report *fault.Report, tables []*source.Stream, catalogRead bool) {
-	if !catalogRead {
-		return
-	}
+// Diagnose checks the rights even if a setting is wrong, so that one run names all that is missing.
+func (m *method) Diagnose(ctx context.Context, report *fault.Report, tables []*source.Stream, _ bool) {
+	told := false
 	err := m.db.withLog(ctx, func(c *logConn) error {
-		v, err := c.variables(ctx)
-		if err != nil {
+		v, err := c.checkSettings(ctx)
+		if v == nil {
 			return err
 		}
 		v.advise(report)
-		status, err := c.status(ctx)
-		if err != nil {
-			return err
-		}
-		r, err := c.openFile(ctx, status.end.File)
-		if err != nil {
-			return err
-		}
-		defer r.Close()
-		_, err = r.Next(ctx, binlog.Horizon{End: status.end})
-		return err
+		// The source is Unready for that reason.
+		told = is(err, lacksPrivilege)
+		return c.checkLogRights(ctx)
 	})
-	if report.Passed("rights", err) {
+	if !told && report.Passed("rights", err) {
 		report.Okay("rights", "the user may read the binlog")
 	}
 	for _, table := range tables {
 		report.Tell("cascades", fault.Warning, adviseOfCascades(table.Table))
 	}
+}
+
+// checkLogRights opens the log, since nothing else proves the right to. A server without one checks the rights first.
+func (c *logConn) checkLogRights(ctx context.Context) error {
+	status, err := c.status(ctx)
+	logs := !errors.Is(err, errNoBinlog)
+	if err != nil && logs {
+		return err
+	}
+	none, err := c.server.ParseSet("")
+	if err != nil {
+		return err
+	}
+	r, err := c.server.Open(ctx, source.BinlogOffset{File: status.end.File, Byte: firstEvent}, none)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	if logs {
+		_, err = r.Next(ctx, binlog.Horizon{End: status.end})
+	}
+	return err
 }
 
 // adviseOfCascades names a table whose cascades cost more than a repair of some rows.

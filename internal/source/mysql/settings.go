@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
+	"github.com/lsnflow/lsnflow/internal/match"
 	"github.com/lsnflow/lsnflow/internal/source/mysql/binlog"
 )
 
@@ -22,26 +23,24 @@ const (
 // variables holds the server's global ones by name. It lacks those that the server does not have.
 type variables map[string]string
 
-// requirement is a value without which the binlog lacks changes, or what it takes to read them.
-type requirement struct{ variable, value string }
-
-var requirements = []requirement{
-	{"log_bin", "ON"},
-	{"binlog_format", "ROW"},
-	{"binlog_row_image", "FULL"},
-	{"binlog_row_metadata", "FULL"},
-	{"binlog_row_value_options", ""},
-	{"gtid_mode", "ON"},
+// requirements holds the values without which the binlog lacks changes, or what it takes to read them.
+var requirements = []Setting{
+	{Variable: "log_bin", Needs: "ON"},
+	{Variable: "binlog_format", Needs: "ROW"},
+	{Variable: "binlog_row_image", Needs: "FULL"},
+	{Variable: "binlog_row_metadata", Needs: "FULL"},
+	{Variable: "binlog_row_value_options", Needs: ""},
+	{Variable: "gtid_mode", Needs: "ON"},
 }
 
 func (c *logConn) variables(ctx context.Context) (variables, error) {
 	names := []string{
 		"enforce_gtid_consistency", "read_only", "log_slave_updates", "log_replica_updates", "gtid_binlog_pos", "gtid_current_pos",
 		"lower_case_table_names", "binlog_expire_logs_seconds", "binlog_expire_logs_auto_purge", "expire_logs_days", "sync_binlog",
-		"gtid_strict_mode", "replica_preserve_commit_order", "slave_preserve_commit_order",
+		"gtid_strict_mode", "replica_preserve_commit_order", "slave_preserve_commit_order", "partial_revokes",
 	}
 	for _, r := range requirements {
-		names = append(names, r.variable)
+		names = append(names, r.Variable)
 	}
 	rows, err := c.show(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('"+strings.Join(names, "', '")+"')")
 	all := variables{}
@@ -51,11 +50,16 @@ func (c *logConn) variables(ctx context.Context) (variables, error) {
 	return all, err
 }
 
-func (v variables) unmet() []requirement {
-	return slices.DeleteFunc(slices.Clone(requirements), func(r requirement) bool {
-		value, has := v[r.variable]
-		return !has || value == r.value
-	})
+func (v variables) unmet() (settings []Setting) {
+	for _, r := range requirements {
+		if value, has := v[r.Variable]; has && value != r.Needs {
+			settings = append(settings, Setting{Variable: r.Variable, Is: value, Needs: r.Needs})
+		}
+	}
+	if v.logsNoReplication() && v.isReplica() {
+		settings = append(settings, Setting{Variable: "log_slave_updates", Is: "OFF on this replica", Needs: "ON"})
+	}
+	return settings
 }
 
 // isOff takes the names that a variable has in different versions.
@@ -91,23 +95,28 @@ func (c *logConn) checkSettings(ctx context.Context) (variables, error) {
 		return nil, err
 	}
 	var wrong []string
-	for _, r := range v.unmet() {
-		wrong = append(wrong, fmt.Sprintf("%s is %s, and must be '%s'", r.variable, v[r.variable], r.value))
-	}
-	if v.logsNoReplication() && v.isReplica() {
-		wrong = append(wrong, "this replica has log_slave_updates OFF, and needs it ON")
+	for _, s := range v.unmet() {
+		wrong = append(wrong, fmt.Sprintf("%s is %s, and must be '%s'", s.Variable, s.Is, s.Needs))
 	}
 	if len(wrong) > 0 {
 		return v, fault.New(fault.NotCaptured, "the server's binlog cannot serve: %s", strings.Join(wrong, "; ")).
-			Fix("have a DBA run what `lsnflow enable --print '%s.*'` writes, or %s", c.db.name, withoutBinlog)
+			Fix("%s, or %s", askForScript(c.db.name), withoutBinlog)
 	}
 	status, err := c.status(ctx)
-	lists := func(databases string) bool { return slices.Contains(strings.Split(databases, ","), c.db.name) }
-	if err == nil && (status.only != "" && !lists(status.only) || lists(status.ignored)) {
+	if err == nil && status.leavesOut(c.db.name) {
 		return v, fault.New(fault.NotCaptured, "binlog-do-db or binlog-ignore-db leaves database %s out of the server's binlog", c.db.name).
 			Fix("take the option out of the server's file and restart it, or %s", withoutBinlog)
 	}
 	return v, err
+}
+
+func (s logStatus) leavesOut(database string) bool {
+	lists := func(databases string) bool { return slices.Contains(strings.Split(databases, ","), database) }
+	return s.only != "" && !lists(s.only) || lists(s.ignored)
+}
+
+func askForScript(database string) string {
+	return fmt.Sprintf("have a DBA run what `lsnflow enable --print '%s.*'` writes", match.Quote(database))
 }
 
 // explainLog adds the remedy to a lack of rights on the binlog.

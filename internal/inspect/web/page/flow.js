@@ -27,6 +27,10 @@ export function showCleanup({ cleanup, cleanup_near, unlogged }) {
     show(byId('cleanup'), title, html('p', { class: 'figure quiet' }, absent), html('p', { class: 'quiet' }, why));
     return;
   }
+  if (cleanup.retention_seconds === 0) {
+    show(byId('cleanup'), title, html('p', { class: 'figure' }, 'Never'), html('p', { class: 'quiet' }, 'The source removes no change by age.'));
+    return;
+  }
   const left = Math.max(cleanup.headroom_seconds, 0);
   const kept = cleanup.retention_seconds;
   show(byId('cleanup'), title,

@@ -1,0 +1,95 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lsnflow/lsnflow/internal/fault"
+	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/schema"
+)
+
+// SetUp is what a user with any rights can learn of a server, for a script that prepares it.
+type SetUp struct {
+	MariaDB bool
+	// User and Host name the account that has logged in.
+	User, Host string
+	// Unmet holds the settings that the binlog needs and lacks. Advice holds those under which a gap is likely.
+	Unmet  []Setting
+	Advice []fault.Finding
+	// LeftOut is true if an option keeps the database out of the binlog, as far as the user can tell.
+	LeftOut bool
+	// GrantsHaveWildcards is true if _ and % in a database's name stand for any characters.
+	GrantsHaveWildcards bool
+}
+
+// Setting is a global variable, with its value and the one that it needs.
+type Setting struct{ Variable, Is, Needs string }
+
+// ConnectToServer is Connect for a user who may have no right in the database yet, and then sees none of its tables.
+func ConnectToServer(ctx context.Context, url string) (*Database, error) {
+	a, err := parseAddress(url)
+	if err != nil {
+		return nil, err
+	}
+	d, err := connectTo(ctx, a, a.database)
+	if errors.Is(err, errDatabaseClosed) {
+		return connectTo(ctx, a, "")
+	}
+	return d, err
+}
+
+// SetUp reads the server's settings.
+func (d *Database) SetUp(ctx context.Context) (s SetUp, err error) {
+	var account string
+	if err := d.one(ctx, "read the user's name", "SELECT CURRENT_USER()", nil, &account); err != nil {
+		return s, err
+	}
+	s.MariaDB = d.mariaDB
+	s.User, s.Host = SplitAccount(account)
+	err = d.withLog(ctx, func(c *logConn) error {
+		v, err := c.variables(ctx)
+		if err != nil {
+			return err
+		}
+		var report fault.Report
+		v.advise(&report)
+		s.Unmet, s.Advice, s.GrantsHaveWildcards = v.unmet(), report.Findings, v["partial_revokes"] != "ON"
+		status, err := c.status(ctx)
+		s.LeftOut = err == nil && status.leavesOut(d.name)
+		return nil
+	})
+	return s, err
+}
+
+// SplitAccount reads NAME or NAME@HOST. The first stands for any host.
+func SplitAccount(account string) (user, host string) {
+	at := strings.LastIndex(account, "@")
+	if at < 0 {
+		return account, "%"
+	}
+	return account[:at], account[at+1:]
+}
+
+// Ancestors returns the tables whose changes can cascade into some, and those whose own foreign keys the user cannot see.
+func (d *Database) Ancestors(ctx context.Context, tables []*source.Origin) (ancestors, unreadable []schema.TableName, err error) {
+	view := new(logView)
+	err = d.readForeignKeys(ctx, view, tables)
+	return slices.SortedFunc(maps.Keys(view.foreignKeys), schema.TableName.Compare), view.unreadable, err
+}
+
+// Quote returns name as an identifier, whatever it holds.
+func Quote(name string) string { return quote(name) }
+
+// checkDefinition refuses a user who has a right to each column and none to the table, and so sees none of its foreign keys.
+func (d *Database) checkDefinition(ctx context.Context, table schema.TableName) error {
+	_, err := d.foreignKeysOf(ctx, new(logView), table)
+	if is(err, deniedOnTable) {
+		return fault.New(fault.SourceRights, "user %s cannot see the foreign keys of %s, so a cascade into it would be missed", d.address.user, table).
+			Fix("GRANT SELECT ON %s to it, for the whole table and not by columns", quoteTable(table))
+	}
+	return err
+}

@@ -100,6 +100,11 @@ func TestThePrintedScriptPreparesAMySQLServerAsItIsShipped(t *testing.T) {
 		reader.diagnose(0).has(fault.OK, "may read the binlog")
 		reader.run(0, "enable", "--print", p.Name+".*").expectOutput("has the settings that it needs").expectNoOutput("SET GLOBAL", "SET PERSIST")
 
+		// The log has older transactions than it can serve.
+		if !p.MariaDB {
+			reader.with("START_FROM=2020-01-01").run(2, "produce", "--once").expectMessage("before the server's oldest")
+		}
+		reader.sync()
 		reader.sync()
 		p.must(server.Exec(t.Context(), "USE "+p.Name+"; DELETE FROM P WHERE id = 1; INSERT C VALUES (3, 2)"))
 		reader.sync()

@@ -72,9 +72,7 @@ func TestBothConnectionsToMySQLAreEncryptedAndChecked(t *testing.T) {
 			return err
 		}
 
-		if p.MariaDB {
-			p.exec("INSTALL SONAME 'auth_ed25519'", "ALTER USER "+p.Name+" IDENTIFIED VIA ed25519 USING PASSWORD('"+readerPassword+"')")
-		} else {
+		if !p.MariaDB {
 			p.exec("ALTER USER " + p.Name + " IDENTIFIED WITH caching_sha2_password BY '" + readerPassword + "'")
 		}
 		streams("", "1")

@@ -79,12 +79,36 @@ func (m *method) seek(ctx context.Context, c *logConn, to target) (r *binlog.Rea
 	if nearest := m.landmarks.before(to.lsn); nearest.at.Binlog != nil {
 		r, err = c.server.Resume(ctx, *nearest.at.Binlog, h)
 	}
-	if r == nil && (err == nil || errors.Is(err, binlog.ErrUnserved) || errors.Is(err, binlog.ErrDiverged)) {
-		r, purged, err = c.openFileOf(ctx, to, h)
+	if r != nil {
+		return r, false, m.advance(ctx, r, to, h)
 	}
+	if err != nil && !errors.Is(err, binlog.ErrUnserved) && !errors.Is(err, binlog.ErrDiverged) {
+		return nil, false, err
+	}
+	files, err := c.files(ctx)
 	if err != nil {
 		return nil, false, err
 	}
+	// The log counts as beginning after any file that has a transaction without a GTID.
+	for skipped := false; ; skipped = true {
+		at, beginsLate, err := c.findFileOf(ctx, files, to, h)
+		if err == nil {
+			r, err = c.openFile(ctx, files[at])
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		lacksAny := beginsLate && (skipped || r.LSN() != binlog.Number(0))
+		purged = lacksAny && (!to.moment.IsZero() || !to.lsn.IsZero() && r.LSN().Compare(to.lsn) >= 0)
+		err = m.advance(ctx, r, to, h)
+		if files = files[at+1:]; !errors.Is(err, binlog.ErrAnonymous) || len(files) == 0 {
+			return r, purged, err
+		}
+	}
+}
+
+// advance reads up to a target. It closes the reader if it fails.
+func (m *method) advance(ctx context.Context, r *binlog.Reader, to target, h binlog.Horizon) error {
 	passed := false
 	for t, err := range r.Transactions(ctx, h) {
 		if err == nil && to.isReachedBy(t) {
@@ -95,22 +119,19 @@ func (m *method) seek(ctx context.Context, c *logConn, to target) (r *binlog.Rea
 		}
 		if err != nil {
 			r.Close()
-			return nil, false, err
+			return err
 		}
 		passed = true
 	}
 	if passed {
 		m.landmarks.add(landmark{at: progressOf(r, 0)})
 	}
-	return r, purged, nil
+	return nil
 }
 
-// openFileOf begins at the last file that leads through a transaction before a target, or else at the first.
-func (c *logConn) openFileOf(ctx context.Context, to target, h binlog.Horizon) (r *binlog.Reader, purged bool, err error) {
-	files, err := c.files(ctx)
-	if err != nil {
-		return nil, false, err
-	}
+// findFileOf returns the last file that leads through a transaction before a target. It reports whether none does, and
+// then returns the first.
+func (c *logConn) findFileOf(ctx context.Context, files []string, to target, h binlog.Horizon) (at int, none bool, err error) {
 	var failure error
 	beginsLate := func(i int) bool {
 		r, err := c.openFile(ctx, files[i])
@@ -119,6 +140,9 @@ func (c *logConn) openFileOf(ctx context.Context, to target, h binlog.Horizon) (
 			first, err = r.Next(ctx, h)
 			r.Close()
 		}
+		if errors.Is(err, binlog.ErrAnonymous) {
+			return false
+		}
 		failure = errors.Join(failure, err)
 		return first == nil || to.isReachedBy(first)
 	}
@@ -126,14 +150,7 @@ func (c *logConn) openFileOf(ctx context.Context, to target, h binlog.Horizon) (
 	if beginsLate(late - 1) {
 		late = sort.Search(late-1, beginsLate)
 	}
-	if failure != nil {
-		return nil, false, failure
-	}
-	if r, err = c.openFile(ctx, files[max(0, late-1)]); err != nil {
-		return nil, false, err
-	}
-	lacksAny := late == 0 && r.LSN() != binlog.Number(0)
-	return r, lacksAny && (!to.moment.IsZero() || !to.lsn.IsZero() && r.LSN().Compare(to.lsn) >= 0), nil
+	return max(0, late-1), late == 0, failure
 }
 
 func (c *logConn) openFile(ctx context.Context, file string) (*binlog.Reader, error) {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,9 @@ const (
 
 // ErrUnserved matches the server's refusal to send its log from some place.
 var ErrUnserved = errors.New("the server cannot send its binlog from that place")
+
+// ErrAnonymous is the ErrUnserved for a transaction from before gtid_mode was ON. Each change of that begins a file.
+var ErrAnonymous = fmt.Errorf("%w, as a transaction there has no GTID", ErrUnserved)
 
 // Server says how to reach a binlog.
 type Server struct {
@@ -138,6 +142,8 @@ var ErrDenied = errors.New("the user may not read the binlog")
 func explain(err error) error {
 	answer, answered := errors.AsType[*mysql.MyError](err)
 	switch {
+	case answered && answer.Code == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG && strings.Contains(answer.Message, "anonymous transaction"):
+		return ErrAnonymous
 	case answered && answer.Code == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
 		return fmt.Errorf("%w: %s", ErrUnserved, answer.Message)
 	case answered && (answer.Code == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || answer.Code == mysql.ER_ACCESS_DENIED_ERROR):

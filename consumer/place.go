@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/destination"
@@ -61,25 +63,29 @@ func (pl *placer) placeTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rebuilt := map[*destination.Table][]destination.PartitionPosition{}
+	// Tables are enrolled together, which saves round trips, and lets those that are rebuilt refer to each other.
+	enrolments := map[destination.Enrolment]map[*destination.Table][]destination.PartitionPosition{
+		destination.RequireEmpty: {}, destination.Adopt: {}, destination.Rebuild: {},
+	}
 	for i, t := range pl.tables {
 		t.dest = prepared[i]
 		t.dest.FirstProof = firstProof(t.Break)
-		positions := t.positionsAt(pl.startOf(t), extents[t.Topic.Name])
-		if pl.enrolment(t) == destination.Rebuild {
-			rebuilt[t.dest] = positions
-		} else if err := pl.enrol(ctx, t, positions); err != nil {
+		if how := pl.enrolment(t); how != destination.RequireEmpty || len(t.partitions) == 0 {
+			enrolments[how][t.dest] = t.positionsAt(pl.startOf(t), extents[t.Topic.Name])
+		}
+	}
+	for _, how := range slices.Sorted(maps.Keys(enrolments)) {
+		if err := pl.dest.Enrol(ctx, enrolments[how], how); err != nil {
 			return err
 		}
 	}
-	// These go together, because they may refer to each other.
-	if err := pl.dest.EnrolAll(ctx, rebuilt, destination.Rebuild); err != nil {
-		return err
-	}
 	for _, t := range pl.tables {
-		if positions, found := rebuilt[t.dest]; found {
+		how := pl.enrolment(t)
+		if how == destination.Rebuild {
 			pl.logger.Info("filling a table again", "table", t.Name)
-			t.startAt(positions)
+		}
+		if how == destination.Rebuild || len(t.partitions) == 0 {
+			t.startAt(enrolments[how][t.dest])
 		}
 		for _, p := range t.partitions {
 			t.expectNext(p)
@@ -228,21 +234,6 @@ func (pl *placer) lossIn(t *table, extent extent) string {
 
 func (t *table) mayHaveLostDeletes(unreadSince time.Time) bool {
 	return t.tombstonesKept > 0 && time.Since(unreadSince) > t.tombstonesKept
-}
-
-// enrol stores a table's first positions.
-func (pl *placer) enrol(ctx context.Context, t *table, positions []destination.PartitionPosition) error {
-	fresh := len(t.partitions) == 0
-	if !fresh && !pl.adopt {
-		return nil
-	}
-	if err := pl.dest.Enrol(ctx, t.dest, positions, pl.enrolment(t)); err != nil {
-		return err
-	}
-	if fresh {
-		t.startAt(positions)
-	}
-	return nil
 }
 
 // checkRetained refuses a topic that has lost its start since the latest load began. Compaction never moves the start,

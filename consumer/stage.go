@@ -107,11 +107,17 @@ func (t *table) changeOf(ctx context.Context, record *kgo.Record, event *decoded
 		return change, false, err
 	}
 	change = destination.Change{Delete: event.Op == schema.OpDelete, Partition: record.Partition, Offset: record.Offset}
+	change.New = event.Op == schema.OpCreate || event.Op == schema.OpRead && t.isFilling(t.partitions[record.Partition])
 	change.Row, err = t.project(record, event.table, event.Row())
 	if err == nil && event.stamped {
 		err = t.stamp(&change, record, event)
 	}
 	return change, true, err
+}
+
+// isFilling reports whether the rows that a partition's reads bring are likely to be new to the destination.
+func (t *table) isFilling(p *partition) bool {
+	return !t.sweepDue && !p.showsPolled && (p.Phase == destination.Loading || p.Phase == destination.Behind)
 }
 
 func sizeOfChange(change destination.Change) int {
@@ -154,14 +160,7 @@ func (s *stager) takeWaiting() []destination.Batch {
 // flush starts to stage the waiting changes.
 func (s *stager) flush(ctx context.Context) error {
 	batches := s.takeWaiting()
-	return s.writer.start(func() error {
-		for _, batch := range batches {
-			if err := batch.Table.Stage(ctx, batch.Changes); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return s.writer.start(func() error { return s.dest.Stage(ctx, batches...) })
 }
 
 // startCommit starts to apply all changes so far, with the positions that they lead to. A nil cut leaves the stored one.

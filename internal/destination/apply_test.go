@@ -286,7 +286,7 @@ func TestForeignKeysLetRowsArriveInAnyOrder(t *testing.T) {
 		db.exec("CREATE TABLE notes (parent int REFERENCES parent ON DELETE CASCADE)", "INSERT INTO notes VALUES (1)")
 		w = db.claim(destination.Config{})
 		w.prepare(child)
-		db.must(w.Enrol(t.Context(), w.prepare(parent), []destination.PartitionPosition{position(0, 0)}, destination.Rebuild))
+		db.must(w.enrol(w.prepare(parent), []destination.PartitionPosition{position(0, 0)}, destination.Rebuild))
 		db.expect("SELECT * FROM parent")
 		db.expect("SELECT * FROM notes", "1")
 	})

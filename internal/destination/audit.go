@@ -88,7 +88,7 @@ func (a *auditor) checkCatalog(ctx context.Context) error {
 func mappingsOf(tables []*Table) []*mapping {
 	mappings := make([]*mapping, len(tables))
 	for i, t := range tables {
-		mappings[i] = &mapping{source: t.source, name: t.existing.Name, layout: t.layout}
+		mappings[i] = &mapping{source: t.source, name: t.existing.Name, existing: t.existing, layout: t.layout}
 	}
 	return mappings
 }

@@ -51,15 +51,9 @@ func (b *bookkeeping) own(table string) string {
 	return b.db.dialect.Place(Name{Table: table}).String()
 }
 
-// has reports whether a bookkeeping table has a row about a source table.
-func (b *bookkeeping) has(ctx context.Context, own string, table schema.TableName) (bool, error) {
-	return b.db.exists(ctx, b.own(own)+" WHERE "+ofTable, b.tableArgs(table)...)
-}
-
-// forget deletes a bookkeeping table's rows about a source table.
-func (b *bookkeeping) forget(ctx context.Context, own string, table schema.TableName) error {
-	_, err := b.db.exec(ctx, "DELETE FROM "+b.own(own)+" WHERE "+ofTable, b.tableArgs(table)...)
-	return err
+// forget queues the delete of a bookkeeping table's rows about a source table.
+func (b *bookkeeping) forget(own string, table schema.TableName) {
+	b.db.execLater("DELETE FROM "+b.own(own)+" WHERE "+ofTable, b.tableArgs(table)...)
 }
 
 // hasBookkeeping reports whether the bookkeeping tables exist, in a format that this version reads.

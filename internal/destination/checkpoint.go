@@ -160,28 +160,26 @@ func (c *checkpointer) advance(ctx context.Context, advances []Advance) error {
 		if c.shared {
 			from = a.From
 		} else if !stored {
-			if err := c.insertPosition(ctx, a.PartitionPosition); err != nil {
-				return err
-			}
+			c.insertPosition(a.PartitionPosition)
 			continue
 		}
-		updated, err := c.db.exec(ctx, update, append(c.positionArgs(a.PartitionPosition), from)...)
-		if err != nil {
-			return err
-		}
-		if updated == 0 {
-			return ErrFenced
-		}
+		c.db.enqueue(queued{Statement: Statement{Text: update, Args: append(c.positionArgs(a.PartitionPosition), from)}, then: fencedIfNone})
 		c.rememberOffset(a.PartitionPosition)
+	}
+	return c.db.flush(ctx)
+}
+
+func fencedIfNone(updated int64) error {
+	if updated == 0 {
+		return ErrFenced
 	}
 	return nil
 }
 
-func (c *checkpointer) insertPosition(ctx context.Context, p PartitionPosition) error {
-	_, err := c.db.exec(ctx, "INSERT INTO "+c.books.own(offsetsTable)+` (topic, topic_id, next_offset, lsn, phase, seen_at, deletes, counted_offset,
+func (c *checkpointer) insertPosition(p PartitionPosition) {
+	c.db.execLater("INSERT INTO "+c.books.own(offsetsTable)+` (topic, topic_id, next_offset, lsn, phase, seen_at, deletes, counted_offset,
 		pipeline, source_schema, source_table, partition_number) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, c.positionArgs(p)...)
 	c.rememberOffset(p)
-	return err
 }
 
 func (c *checkpointer) rememberOffset(p PartitionPosition) {

@@ -25,7 +25,7 @@ func TestCheckpointIsStoredWithTheRows(t *testing.T) {
 			t.Fatalf("a claimed destination has checkpoint %+v", got)
 		}
 		target := w.prepare(items())
-		db.must(w.Enrol(t.Context(), target, []destination.PartitionPosition{position(0, 0), position(1, 0)}, destination.RequireEmpty))
+		db.must(w.enrol(target, []destination.PartitionPosition{position(0, 0), position(1, 0)}, destination.RequireEmpty))
 
 		moment := time.Date(2026, 3, 1, 2, 3, 4, 567, time.UTC)
 		cut := destination.AppliedCut{TopicID: "c", NextOffset: 9, Epoch: 2, Number: 8, LSN: schema.LSN{3: 42, 9: 1}, SourceTime: moment, PublishedAt: moment.Add(time.Second), Consistent: true}
@@ -61,7 +61,7 @@ func TestAClaimFencesTheEarlierWorker(t *testing.T) {
 		stale.stage(target, put(1, "stale"))
 		w := db.claim(destination.Config{})
 		db.expectError(stale.Commit(t.Context(), &destination.AppliedCut{Number: 1}, advance(0, 0, 1)), destination.ErrFenced)
-		db.expectError(stale.Enrol(t.Context(), target, nil, destination.Rebuild), destination.ErrFenced)
+		db.expectError(stale.enrol(target, nil, destination.Rebuild), destination.ErrFenced)
 		if got := w.checkpoint(); !reflect.DeepEqual(got, destination.Checkpoint{}) {
 			t.Errorf("the stale worker stored %+v", got)
 		}
@@ -74,7 +74,7 @@ func TestSharedWorkersAreFencedByPartition(t *testing.T) {
 	onEveryDialect(t, func(t *testing.T, db *database) {
 		alone := db.claim(destination.Config{})
 		target := alone.prepare(items())
-		db.must(alone.Enrol(t.Context(), target, []destination.PartitionPosition{position(0, 0), position(1, 0)}, destination.RequireEmpty))
+		db.must(alone.enrol(target, []destination.PartitionPosition{position(0, 0), position(1, 0)}, destination.RequireEmpty))
 		alone.apply(target)
 
 		a, b := db.claim(destination.Config{Shared: true}), db.claim(destination.Config{Shared: true})
@@ -112,7 +112,7 @@ func TestWorkersMayStartAtOnce(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				return w.Enrol(t.Context(), tables[0], []destination.PartitionPosition{position(0, 0)}, destination.RequireEmpty)
+				return w.enrol(tables[0], []destination.PartitionPosition{position(0, 0)}, destination.RequireEmpty)
 			})
 		}
 		db.must(group.Wait())
@@ -128,7 +128,7 @@ func TestEnrolment(t *testing.T) {
 		w := db.claim(destination.Config{ParkRejected: true})
 		target := w.prepare(items())
 		enrol := func(next int64, how destination.Enrolment) error {
-			return w.Enrol(t.Context(), target, []destination.PartitionPosition{position(0, next)}, how)
+			return w.enrol(target, []destination.PartitionPosition{position(0, next)}, how)
 		}
 		db.expectError(enrol(1, destination.RequireEmpty), fault.ErrNeedsPerson, "items", "consume --adopt", "--rebuild")
 		db.must(enrol(2, destination.Adopt))
@@ -156,7 +156,7 @@ func TestARebuildLeavesTheRowsOfOtherTablesAlone(t *testing.T) {
 				rebuild := func(next int64) (worker, error) {
 					w := db.claim(destination.Config{})
 					at := []destination.PartitionPosition{position(0, next)}
-					return w, w.EnrolAll(t.Context(), map[*destination.Table][]destination.PartitionPosition{w.prepare(table("earlier")): at, w.prepare(items()): at}, destination.Rebuild)
+					return w, w.Enrol(t.Context(), map[*destination.Table][]destination.PartitionPosition{w.prepare(table("earlier")): at, w.prepare(items()): at}, destination.Rebuild)
 				}
 				w, err := rebuild(7) // nothing refers to an empty table
 				db.must(err)

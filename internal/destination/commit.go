@@ -34,10 +34,12 @@ func (d *Destination) Commit(ctx context.Context, cut *AppliedCut, advances []Ad
 	if len(d.tables.doubted) > 0 {
 		return d.tables.doubted[0].doubtError()
 	}
-	for _, batch := range last {
-		if err := batch.Table.stageLast(ctx, batch.Changes); err != nil {
-			return failed("stage changes to "+batch.Table.source.Name.String(), err)
-		}
+	last, err := d.applier.setNewRowsAside(ctx, last)
+	if err != nil {
+		return failed("stage changes", err)
+	}
+	if err := d.applier.stage(ctx, last); err != nil {
+		return err
 	}
 	return d.applier.commit(ctx, cut, advances)
 }
@@ -46,20 +48,22 @@ func (a *applier) commit(ctx context.Context, cut *AppliedCut, advances []Advanc
 	held := a.setHeldAside()
 	// Parents come before their children, and shared workers take their locks in one order.
 	slices.SortFunc(a.staged, func(x, y *Table) int { return cmp.Or(cmp.Compare(y.height, x.height), cmp.Compare(x.target, y.target)) })
-	for _, t := range a.staged {
-		if err := t.reduce(ctx); err != nil {
-			return failed("reduce the staged changes of "+t.source.Name.String(), err)
-		}
+	if err := a.db.flushGroups(ctx, a.staged, (*Table).reduce); err != nil {
+		return failed("reduce the staged changes", err)
 	}
 
-	// Savepoints are dear, so only a commit that has met a refusal uses them.
-	err := a.apply(ctx, cut, advances, pace{(*Table).deleteAtOnce, (*Table).writeAtOnce})
+	atOnce := pace{(*Table).deleteAtOnce, (*Table).writeAtOnce}
+	err := a.apply(ctx, cut, advances, atOnce)
 	if isRefusal(err) {
-		for _, t := range a.staged {
-			if err := t.stageDirectRows(ctx); err != nil {
-				return failed("stage changes to "+t.source.Name.String(), err)
-			}
+		switch hadDirect, stageErr := a.stageDirectRows(ctx); {
+		case stageErr != nil:
+			return stageErr
+		case hadDirect:
+			err = a.apply(ctx, cut, advances, atOnce)
 		}
+	}
+	// Savepoints are dear, so only a commit that has met a refusal uses them.
+	if isRefusal(err) {
 		err = a.apply(ctx, cut, advances, pace{(*Table).deleteWithCare, (*Table).writeWithCare})
 	}
 	if err != nil {
@@ -72,9 +76,9 @@ func (a *applier) commit(ctx context.Context, cut *AppliedCut, advances []Advanc
 		}
 		t.listed = false
 		t.wholeCommits = cut != nil && cut.Consistent
-		if err := t.clear(ctx); err != nil {
-			return failed("clear the staged changes of "+t.source.Name.String(), err)
-		}
+	}
+	if err := a.db.flushGroups(ctx, a.staged, (*Table).clear); err != nil {
+		return failed("clear the staged changes", err)
 	}
 	a.staged = held
 	a.keyHashes = 0
@@ -94,7 +98,7 @@ func (a *applier) setHeldAside() (held []*Table) {
 	return held
 }
 
-// pace is a way to apply a table's staged rows: all at once, or with care for refused ones.
+// pace is a way to apply a table's staged rows: all at once, which only queues statements, or with care for refused ones.
 type pace struct {
 	deletes, writes func(*Table, context.Context) error
 }
@@ -107,7 +111,7 @@ func (a *applier) applyRows(ctx context.Context, how pace) error {
 			return nil
 		}
 		if err := step(t, ctx); err != nil {
-			return fmt.Errorf("apply changes to %s: %w", t.target, err)
+			return fmt.Errorf("%s: %w", t.applyingStep(), err)
 		}
 		return nil
 	}
@@ -115,7 +119,7 @@ func (a *applier) applyRows(ctx context.Context, how pace) error {
 		if err := apply(t, t.pending.deletes && t.height == 0, how.deletes); err != nil {
 			return err
 		}
-		if err := apply(t, t.pending.writes, how.writes); err != nil {
+		if err := apply(t, t.pending.writes || t.pending.direct != nil, how.writes); err != nil {
 			return err
 		}
 	}
@@ -124,8 +128,10 @@ func (a *applier) applyRows(ctx context.Context, how pace) error {
 			return err
 		}
 	}
-	return nil
+	return a.db.flush(ctx)
 }
+
+func (t *Table) applyingStep() string { return "apply changes to " + t.target }
 
 // apply is the applying transaction.
 func (a *applier) apply(ctx context.Context, cut *AppliedCut, advances []Advance, how pace) error {
@@ -160,50 +166,69 @@ func (a *applier) apply(ctx context.Context, cut *AppliedCut, advances []Advance
 	})
 }
 
-// reduce fills in unavailable values, and leaves the staged rows that the mode applies. It writes only to the staging
-// table, so it needs no fence.
-func (t *Table) reduce(ctx context.Context) error {
-	p := &t.pending
+// reduce queues the statements that fill in unavailable values, and leave the staged rows that the mode applies. They
+// write only to the staging table, so they need no fence.
+func (t *Table) reduce() {
+	p, step := &t.pending, t.source.Name.String()
 	if p.rows == 0 {
-		return nil
+		return
+	}
+	for _, c := range t.columns {
+		if p.doubtful[c.staged] {
+			reason := "the value of column " + Quote(c.name) + " does not fit its code page and length"
+			t.db.enqueue(queued{Statement: Statement{Text: t.refuseLossy(c), Args: []any{reason}}, step: step, then: func(refused int64) error {
+				p.refused = p.refused || refused > 0
+				return nil
+			}})
+		}
 	}
 	repeats := p.mayRepeat()
 	joins := repeats || p.deletes || p.nullKeys || len(p.missing) > 0 || len(t.uniques) > 0 || t.KeepsEvents()
-	statements := []string{textIf(!t.keyed() || joins && p.rows >= bulkRows, t.staging.Analyze)}
-	for _, c := range t.columns {
-		if p.doubtful[c.staged] {
-			refused, err := t.db.exec(ctx, t.refuseLossy(c), "the value of column "+Quote(c.name)+" does not fit its code page and length")
-			if err != nil {
-				return err
-			}
-			p.refused = p.refused || refused > 0
-		}
-	}
-	if err := t.db.run(ctx, append(statements, t.mode.complete(t, repeats)...)...); err != nil {
-		return err
-	}
-	var err error
-	p.dropped, err = t.db.change(ctx, t.mode.reduce(t, repeats)...)
-	return err
+	t.db.changeLater(step, nil, textIf(!t.keyed() || joins && p.rows >= bulkRows, t.staging.Analyze))
+	t.db.changeLater(step, nil, t.mode.complete(t, repeats)...)
+	t.db.changeLater(step, &p.dropped, t.mode.reduce(t, repeats)...)
 }
 
-func (t *Table) deleteAtOnce(ctx context.Context) error {
-	return t.db.run(ctx, t.mode.deletes(t, span{})...)
+// checkAppends queues the question whether every staged write lies above the table's keys, as in a load or with an
+// IDENTITY key. A plain insert then does, which is faster than one that looks for each key.
+func (t *Table) checkAppends() {
+	p := &t.pending
+	p.appends = false
+	if t.KeepsEvents() || !t.leads || t.key[0].Storage.Form != FormInteger || p.nullKeys || p.rows < bulkRows {
+		return
+	}
+	t.db.existsLater(func(overlaps bool) error {
+		p.appends = !overlaps
+		return nil
+	}, t.keysFrom(p.lowest))
 }
 
-func (t *Table) writeAtOnce(ctx context.Context) error {
-	if t.pending.direct != nil {
-		return t.loadDirectly(ctx)
+// keysFrom returns, as after FROM, some rows if the table's first key column reaches an integer, and otherwise none.
+func (t *Table) keysFrom(lowest int64) string {
+	// MAX makes a planner use the index whatever its statistics say. Where it does not, a range seeks in each partition.
+	reaching := "(SELECT MAX(%[1]s) AS highest FROM %[2]s) m WHERE highest >= %[3]d"
+	if t.db.traits.ScansForMax {
+		reaching = "%[2]s WHERE %[1]s >= %[3]d"
 	}
-	appends, err := t.onlyAppends(ctx)
-	if err != nil {
-		return err
+	return fmt.Sprintf(reaching, targetName(t.key[0]), t.target, lowest)
+}
+
+func (t *Table) deleteAtOnce(context.Context) error {
+	t.db.changeLater(t.applyingStep(), nil, t.mode.deletes(t, span{})...)
+	return nil
+}
+
+func (t *Table) writeAtOnce(context.Context) error {
+	p := &t.pending
+	p.atOnce = true
+	switch {
+	case p.writes && p.appends:
+		t.db.changeLater(t.applyingStep(), &p.written, t.insert("", span{}.staged(opWrite)))
+	case p.writes:
+		t.db.changeLater(t.applyingStep(), &p.written, t.mode.writes(t).all(t)...)
 	}
-	statements := []string{t.insert("", span{}.staged(opWrite))}
-	if !appends {
-		statements = t.mode.writes(t).all(t)
+	if p.direct != nil {
+		t.db.enqueue(queued{Statement: Statement{Load: t.directLoad()}, step: t.applyingStep()})
 	}
-	written, err := t.db.change(ctx, statements...)
-	t.pending.shortfall = written < t.pending.toWrite && !t.KeepsEvents()
-	return err
+	return nil
 }

@@ -31,8 +31,8 @@ func (a *applier) checkBefore(ctx context.Context) error {
 				return fmt.Errorf("%d changes to %s were staged, but the destination has %d", want, group[i].target, staged)
 			}
 			p.wasEmpty = hasRows == 0
-			p.shortfall = false
-			p.toWrite = writes + int64(len(p.direct))
+			p.atOnce, p.written = false, 0
+			p.toWrite = writes
 			return nil
 		}, strings.Join(terms, " UNION ALL "))
 		if err != nil {
@@ -41,22 +41,21 @@ func (a *applier) checkBefore(ctx context.Context) error {
 	}
 	for _, t := range a.staged {
 		if t.pending.wasEmpty {
-			if err := t.checkNotEmptied(ctx); err != nil {
-				return err
-			}
+			t.checkNotEmptied()
 		}
+		t.checkAppends()
 	}
-	return nil
+	return a.db.flush(ctx)
 }
 
-// checkNotEmptied reads the record and the table in one statement, as a shared worker may commit between two.
-func (t *Table) checkNotEmptied(ctx context.Context) error {
-	emptied, err := t.db.exists(ctx, t.books.own(recordsTable)+" WHERE "+ofTable+" AND has_rows = ? AND NOT EXISTS (SELECT 1 FROM "+t.target+")",
-		t.books.tableArgs(t.source.Name, true)...)
-	if emptied {
-		return t.changedError()
-	}
-	return err
+// checkNotEmptied queues its check. It reads the record and the table in one statement, as a shared worker may commit between two.
+func (t *Table) checkNotEmptied() {
+	t.db.existsLater(func(emptied bool) error {
+		if emptied {
+			return t.changedError()
+		}
+		return nil
+	}, t.books.own(recordsTable)+" WHERE "+ofTable+" AND has_rows = ? AND NOT EXISTS (SELECT 1 FROM "+t.target+")", t.books.tableArgs(t.source.Name, true)...)
 }
 
 // checkStates fails if a table is no longer the one that was prepared, or treats writes differently. After a write to
@@ -91,16 +90,19 @@ func (a *applier) checkAfter(ctx context.Context) error {
 		}
 	}
 	for _, t := range a.staged {
-		if t.existing.State.Intercepts || t.pending.shortfall {
+		if t.existing.State.Intercepts || t.fellShort() {
 			if err := t.readBack(ctx); err != nil {
 				return err
 			}
 		}
-		if err := t.noteRows(ctx); err != nil {
-			return err
-		}
+		t.noteRows()
 	}
-	return nil
+	return a.db.flush(ctx)
+}
+
+// fellShort reports whether the table took fewer rows than were written to it at once.
+func (t *Table) fellShort() bool {
+	return t.pending.atOnce && t.pending.written < t.pending.toWrite && !t.KeepsEvents()
 }
 
 // readBack checks that each staged write has one row, with its values, and that no staged delete has any.
@@ -158,40 +160,37 @@ func (t *Table) remove(ctx context.Context, r removal) error {
 			return t.interceptedError()
 		}
 	}
-	return t.recountRows(ctx)
-}
-
-// noteRows keeps has_rows in step with a commit. It costs a sole worker nothing while the table plainly keeps rows.
-func (t *Table) noteRows(ctx context.Context) error {
-	p, shared := &t.pending, t.checkpointer.shared
-	wrote := p.toWrite > 0 && !p.refused
-	switch {
-	case t.KeepsEvents():
-		return t.recountRows(ctx) // a delete can add a row, and a write none
-	case wrote && (p.wasEmpty || shared):
-		return t.setHasRows(ctx, true)
-	case wrote:
-		return nil
-	case shared && p.deletes:
-		// The rows that this worker sees may be those that another is deleting.
-		return t.setHasRows(ctx, false)
-	case !shared && (p.deletes || p.wasEmpty):
-		return t.recountRows(ctx)
-	}
+	t.recountRows()
 	return nil
 }
 
-func (t *Table) setHasRows(ctx context.Context, hasRows bool) error {
-	args := slices.Concat([]any{hasRows}, t.books.tableArgs(t.source.Name, !hasRows))
-	_, err := t.db.exec(ctx, "UPDATE "+t.books.own(recordsTable)+" SET has_rows = ? WHERE "+ofTable+" AND has_rows = ?", args...)
-	return err
+// noteRows queues what keeps has_rows in step with a commit. That is nothing for a sole worker while the table plainly keeps rows.
+func (t *Table) noteRows() {
+	p, shared := &t.pending, t.checkpointer.shared
+	wrote := p.direct != nil || p.toWrite > 0 && !p.refused
+	switch {
+	case t.KeepsEvents():
+		t.recountRows() // a delete can add a row, and a write none
+	case wrote && (p.wasEmpty || shared):
+		t.setHasRows(true)
+	case wrote:
+	case shared && p.deletes:
+		// The rows that this worker sees may be those that another is deleting.
+		t.setHasRows(false)
+	case !shared && (p.deletes || p.wasEmpty):
+		t.recountRows()
+	}
 }
 
-// recountRows sets has_rows from the table, which no other worker may be writing.
-func (t *Table) recountRows(ctx context.Context) error {
-	hasRows, err := t.db.exists(ctx, t.target)
-	if err != nil {
-		return err
-	}
-	return t.setHasRows(ctx, hasRows)
+func (t *Table) setHasRows(hasRows bool) {
+	args := slices.Concat([]any{hasRows}, t.books.tableArgs(t.source.Name, !hasRows))
+	t.db.execLater("UPDATE "+t.books.own(recordsTable)+" SET has_rows = ? WHERE "+ofTable+" AND has_rows = ?", args...)
+}
+
+// recountRows queues the setting of has_rows from the table, which no other worker may be writing.
+func (t *Table) recountRows() {
+	t.db.existsLater(func(hasRows bool) error {
+		t.setHasRows(hasRows)
+		return nil
+	}, t.target)
 }

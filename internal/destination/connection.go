@@ -27,6 +27,8 @@ type connection struct {
 	writes        bool
 	onCommit      []func()
 	stagingTables int
+	// queue holds the statements that run before the next call.
+	queue []queued
 }
 
 func (c *connection) connect(ctx context.Context, create bool) error {
@@ -51,23 +53,15 @@ func (c *connection) exec(ctx context.Context, statement string, args ...any) (i
 
 // run executes statements in order, skipping empty ones.
 func (c *connection) run(ctx context.Context, statements ...string) error {
-	_, err := c.change(ctx, statements...)
-	return err
-}
-
-// change is run that also counts the changed rows.
-func (c *connection) change(ctx context.Context, statements ...string) (changed int64, err error) {
 	for _, statement := range statements {
 		if statement == "" {
 			continue
 		}
-		count, err := c.exec(ctx, statement)
-		if err != nil {
-			return 0, err
+		if _, err := c.exec(ctx, statement); err != nil {
+			return err
 		}
-		changed += count
 	}
-	return changed, nil
+	return nil
 }
 
 func (c *connection) load(ctx context.Context, into string, columns []Column, count int, row func(int) schema.Row) error {
@@ -86,9 +80,11 @@ func (c *connection) queryRow(ctx context.Context, into []any, statement string,
 
 // exists reports whether there is any of some rows, which are written as after FROM.
 func (c *connection) exists(ctx context.Context, rows string, args ...any) (found bool, err error) {
-	err = c.queryRow(ctx, []any{&found}, "SELECT 1 WHERE EXISTS (SELECT 1 FROM "+rows+")", args...)
+	err = c.queryRow(ctx, []any{&found}, anyOf(rows), args...)
 	return found, err
 }
+
+func anyOf(rows string) string { return "SELECT 1 WHERE EXISTS (SELECT 1 FROM " + rows + ")" }
 
 // count returns the number of rows, which are written as after FROM.
 func (c *connection) count(ctx context.Context, rows string, args ...any) (count int64, err error) {
@@ -167,6 +163,7 @@ func (c *connection) transact(ctx context.Context, work func() error) error {
 		err = c.run(ctx, "COMMIT")
 	}
 	if err != nil {
+		c.queue = nil
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
 		defer cancel()
 		_ = c.run(ctx, "ROLLBACK") // fails only if the transaction or the connection has already ended

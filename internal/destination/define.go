@@ -30,7 +30,7 @@ func (d *definer) defineTable(ctx context.Context, m *mapping) (next record, err
 		if m.layout.Mode.KeepsEvents() {
 			next.Numbering = m.record.Numbering // so that the new table gets all that the topic has had for the old one
 		}
-		err = d.createTable(ctx, m)
+		err = d.createTable(m)
 	case m.record.Name == m.existing.Name:
 		next, err = d.followSource(ctx, m)
 	default:
@@ -48,9 +48,7 @@ func (d *definer) defineTable(ctx context.Context, m *mapping) (next record, err
 		next.StateTime = m.intent.StateTime
 	}
 	if m.existing == nil || m.existing.State.ID == "" {
-		if err := d.db.run(ctx, d.db.dialect.Label(next.Name)); err != nil {
-			return record{}, err
-		}
+		d.db.changeLater(m.name.String(), nil, d.db.dialect.Label(next.Name))
 	}
 	// The doubt stays on record until the enrolment clears it, in case the worker ends before that.
 	next.Doubted = m.doubt.cause != ""
@@ -80,15 +78,26 @@ func (d *definer) followSource(ctx context.Context, m *mapping) (record, error) 
 	return next, err
 }
 
-func (d *definer) createTable(ctx context.Context, m *mapping) error {
-	if err := d.db.call(ctx, func() error { return d.db.dialect.EnsureSchema(ctx, d.db.conn, m.name.Schema) }); err != nil {
-		return err
-	}
+// createTable queues its statements.
+func (d *definer) createTable(m *mapping) error {
 	statements, err := d.creation(m)
-	if err != nil {
-		return err
+	d.db.changeLater(m.name.String(), nil, statements...)
+	return err
+}
+
+// ensureSchemas creates those that missing tables need.
+func (d *definer) ensureSchemas(ctx context.Context, mappings []*mapping) error {
+	ensured := map[string]bool{}
+	for _, m := range mappings {
+		if m.existing != nil || ensured[m.name.Schema] {
+			continue
+		}
+		ensured[m.name.Schema] = true
+		if err := d.db.call(ctx, func() error { return d.db.dialect.EnsureSchema(ctx, d.db.conn, m.name.Schema) }); err != nil {
+			return fmt.Errorf("%s: %w", m.name, err)
+		}
 	}
-	return d.db.run(ctx, statements...)
+	return nil
 }
 
 // creation returns the statement that creates a table. Every column outside the key may be NULL, which is what a value

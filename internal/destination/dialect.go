@@ -83,6 +83,28 @@ type SessionChecker interface {
 	CheckSession(ctx context.Context, conn *sql.Conn) error
 }
 
+// Pipeliner is a dialect that sends many statements in one round trip.
+type Pipeliner interface {
+	// Pipeline runs statements in order until one fails, and returns how many rows each before that has changed or returned.
+	// Outside a transaction, they form one.
+	Pipeline(ctx context.Context, conn *sql.Conn, statements []Statement) ([]int64, error)
+}
+
+// Statement is a single statement with its parameters, or else a Load.
+type Statement struct {
+	Text string
+	Args []any
+	Load *Load
+}
+
+// Load holds the arguments of Writer.Load.
+type Load struct {
+	Into    string
+	Columns []Column
+	Count   int
+	Row     func(int) schema.Row
+}
+
 // State is what a commit relies on, of a table. It is zero for a name that no table has.
 type State struct {
 	// ID tells the table from any other that has had its name.

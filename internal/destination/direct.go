@@ -2,105 +2,133 @@ package destination
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// Batch is a run of one table's changes.
-type Batch struct {
-	Table   *Table
-	Changes []Change
+// A commit loads new rows straight into their table, beside the changes that it stages. That a row is new is a guess,
+// which the key's unique index checks: if it is wrong, the commit is undone and the rows are staged after all.
+
+// longestPause is the most commits for which a table's refusals keep it from direct loads.
+const longestPause = 1024
+
+// directPause counts the commits that stage all of a table's rows after a refused load. Each refusal makes it longer.
+type directPause struct{ length, left int }
+
+func (p *directPause) begin() {
+	p.length = min(max(4*p.length, 1), longestPause)
+	p.left = p.length
 }
 
-// mayAppend reports whether the mode takes plain inserts, and an index gives the table's highest key as an integer.
-func (t *Table) mayAppend() bool {
-	return !t.KeepsEvents() && t.leads && t.key[0].Storage.Form == FormInteger
+// holds counts a commit, and reports whether it is one of the pause.
+func (p *directPause) holds() bool {
+	if p.left == 0 {
+		return false
+	}
+	p.left--
+	return true
 }
 
-// onlyAppends reports whether every staged write lies above the table's keys, as in a load or with an IDENTITY key.
-// A plain insert then does, which is faster than one that looks for each key.
-func (t *Table) onlyAppends(ctx context.Context) (bool, error) {
-	if !t.mayAppend() || t.pending.nullKeys || t.pending.rows < bulkRows {
-		return false, nil
+// setNewRowsAside returns a commit's last batches without the rows that it will load directly.
+func (a *applier) setNewRowsAside(ctx context.Context, last []Batch) ([]Batch, error) {
+	last = slices.Clone(last)
+	for i, batch := range last {
+		t := batch.Table
+		if len(batch.Changes) < bulkRows || !t.takesLoads() || t.pause.holds() {
+			continue
+		}
+		direct, others := t.splitNew(batch.Changes)
+		// Which of two rows gets a unique value depends on their order.
+		if len(direct) < bulkRows || len(others) > 0 && len(t.uniques) > 0 {
+			continue
+		}
+		// Only staged rows can replace parked ones.
+		t.db.existsLater(func(hasParked bool) error {
+			if !hasParked {
+				t.pending.direct, last[i].Changes = direct, others
+			}
+			return nil
+		}, t.books.own(parkedTable)+" WHERE "+ofTable, t.books.tableArgs(t.source.Name)...)
 	}
-	// MAX makes a planner use the index whatever its statistics say. Where it does not, a range seeks in each partition.
-	reaching := "(SELECT MAX(%[1]s) AS highest FROM %[2]s) m WHERE highest >= %[3]d"
-	if t.db.traits.ScansForMax {
-		reaching = "%[2]s WHERE %[1]s >= %[3]d"
-	}
-	overlaps, err := t.db.exists(ctx, fmt.Sprintf(reaching, targetName(t.key[0]), t.target, t.pending.lowest))
-	return !overlaps, err
+	return last, a.db.flush(ctx)
 }
 
-// stageLast takes a commit's last changes to the table. If they are all that it has, and only add rows, they skip the
-// staging table, and the commit loads them straight into the table.
-func (t *Table) stageLast(ctx context.Context, changes []Change) error {
-	direct, err := t.takesDirectly(ctx, changes)
-	switch {
-	case err != nil:
-		return err
-	case direct:
-		t.pending = pending{writes: true, direct: changes}
-		return t.startStaging(ctx)
-	case len(changes) == 0:
-		return nil
-	}
-	return t.stage(ctx, changes)
+// takesLoads reports whether a load would do all that an insert would, and be refused for a key that is there or staged.
+func (t *Table) takesLoads() bool {
+	return t.existing.TakesLoads && !t.existing.State.Intercepts && t.own == nil && t.keyed() && !t.Held && !t.listed &&
+		!slices.ContainsFunc(t.key, Column.folds) &&
+		!slices.ContainsFunc(t.columns, func(c Column) bool { return c.Storage.Cast != "" || c.Storage.Lossy != "" })
 }
 
-func (t *Table) takesDirectly(ctx context.Context, changes []Change) (bool, error) {
-	if t.Held || t.own != nil || !t.existing.TakesLoads || t.existing.State.Intercepts || !t.mayAppend() || t.listed || len(changes) < bulkRows ||
-		slices.ContainsFunc(t.columns, func(c Column) bool { return c.Storage.Cast != "" }) ||
-		slices.ContainsFunc(changes, func(c Change) bool { return c.Delete }) {
-		return false, nil
+// splitNew finds the new rows that are their keys' only changes, so that their order among the others does not matter.
+func (t *Table) splitNew(changes []Change) (direct []schema.Row, others []Change) {
+	if slices.ContainsFunc(changes, func(c Change) bool { return len(c.Row) != len(t.source.Columns) }) {
+		return nil, changes // staging reports it
 	}
-	// A dry run of staging finds whatever needs more than an insert.
-	p := &t.pending
-	hashes := t.applier.keyHashes
-	defer func() {
-		t.pending = pending{}
-		t.applier.keyHashes = hashes
-	}()
-	if _, err := t.storable(changes); err != nil || len(p.unstorable) > 0 {
-		return false, err
-	}
-	row := make(schema.Row, len(t.stagingColumns()))
+	firsts, repeated := make(map[uint64]int, len(changes)), make([]bool, len(changes))
 	for i := range changes {
-		t.fill(row, &changes[i])
+		hash := t.keyHash(changes[i].Row)
+		if first, seen := firsts[hash]; seen {
+			repeated[first], repeated[i] = true, true
+		} else {
+			firsts[hash] = i
+		}
 	}
-	if p.refused || len(p.missing) > 0 || len(p.doubtful) > 0 || p.mayRepeat() {
-		return false, nil
+	direct = make([]schema.Row, 0, len(changes))
+	for i := range changes {
+		if change := &changes[i]; change.New && !change.Delete && !repeated[i] && t.isLoadable(change.Row) {
+			direct = append(direct, change.Row)
+		} else {
+			others = append(others, *change)
+		}
 	}
-	if appends, err := t.onlyAppends(ctx); !appends || err != nil {
-		return false, err
-	}
-	// Only staged rows can replace parked ones.
-	hasParked, err := t.books.has(ctx, parkedTable, t.source.Name)
-	return !hasParked, err
+	return direct, others
 }
 
-func (t *Table) loadDirectly(ctx context.Context) error {
-	changes, row := t.pending.direct, make(schema.Row, len(t.columns))
-	return t.db.load(ctx, t.target+" ("+list(t.columns, targetName)+")", t.columns, len(changes), func(i int) schema.Row {
+// isLoadable reports whether a row has every value, the table can hold each, and the key is one that an index compares.
+func (t *Table) isLoadable(row schema.Row) bool {
+	for i := range t.columns {
+		c := &t.columns[i]
+		if v := row[c.source]; v.IsUnavailable() || c.isKey && v.IsNull() || c.reason(v) != "" {
+			return false
+		}
+	}
+	return true
+}
+
+// directLoad returns the load of the rows that were set aside.
+func (t *Table) directLoad() *Load {
+	rows, stored := t.pending.direct, make(schema.Row, len(t.columns))
+	return &Load{Into: t.target + " (" + list(t.columns, targetName) + ")", Columns: t.columns, Count: len(rows), Row: func(i int) schema.Row {
 		for at := range t.columns {
 			c := &t.columns[at]
-			row[at] = c.stored(changes[i].Row[c.source])
+			stored[at] = c.stored(rows[i][c.source])
 		}
-		return row
-	})
+		return stored
+	}}
 }
 
-// stageDirectRows stages what was to be loaded directly, because only staged rows can be searched for a refused one.
-func (t *Table) stageDirectRows(ctx context.Context) error {
-	changes := t.pending.direct
-	if changes == nil {
-		return nil
+// stageDirectRows stages what was to be loaded directly, and reports whether there was any. Those rows need no reducing.
+func (a *applier) stageDirectRows(ctx context.Context) (bool, error) {
+	var batches []Batch
+	for _, t := range a.staged {
+		if t.pending.direct == nil {
+			continue
+		}
+		changes := make([]Change, len(t.pending.direct))
+		for i, row := range t.pending.direct {
+			changes[i].Row = row
+		}
+		batches = append(batches, Batch{t, changes})
+		t.pending.direct = nil
+		t.pause.begin()
 	}
-	t.pending = pending{}
-	if err := t.stage(ctx, changes); err != nil {
-		return err
+	if err := a.stage(ctx, batches); err != nil {
+		return false, err
 	}
-	return t.reduce(ctx)
+	for _, batch := range batches {
+		a.db.changeLater("", nil, batch.Table.staging.Analyze)
+	}
+	return batches != nil, nil
 }

@@ -45,7 +45,7 @@ func TestABatchThatStartsAtTheHighestKeyIsNoAppend(t *testing.T) {
 // newRows returns enough writes of v for a direct load, with rising keys.
 func newRows(from int, v string) (changes []destination.Change) {
 	for id := range destination.BulkRows {
-		changes = append(changes, put(from+id, v))
+		changes = append(changes, create(from+id, v))
 	}
 	return changes
 }
@@ -61,12 +61,19 @@ func TestPostgresLoadsOnlyNewRowsDirectly(t *testing.T) {
 		want           []string
 	}{
 		{name: "new rows", want: []string{"COPY new 500"}},
-		{name: "new rows out of order", adding: []destination.Change{put(50, "new")}, want: []string{"COPY new 501"}},
-		{name: "an update", adding: []destination.Change{put(1, "x")}, want: []string{"INSE new 500", "INSE x 1"}},
-		{name: "a repeated key", adding: []destination.Change{put(100, "x")}, want: []string{"INSE new 499", "INSE x 1"}},
-		{name: "a delete", adding: []destination.Change{del(last, nil)}, want: []string{"INSE new 500"}},
-		{name: "an unavailable value", adding: []destination.Change{put(last, schema.Unavailable())}, want: []string{"INSE new 500", "INSE NULL 1"}},
-		{name: "a value that would be trimmed", adding: []destination.Change{put(last, "new ")}, want: []string{"INSE new 500"}},
+		{name: "new rows out of order", adding: []destination.Change{create(0, "new")}, want: []string{"COPY new 501"}},
+		{name: "an update", adding: []destination.Change{put(1, "x")}, want: []string{"COPY new 500", "INSE x 1"}},
+		{name: "a new row that is updated", adding: []destination.Change{create(last, "x"), put(last, "y")}, want: []string{"COPY new 500", "INSE y 1"}},
+		{name: "a new row that is deleted", adding: []destination.Change{create(last, "x"), del(last, nil)}, want: []string{"COPY new 500"}},
+		{name: "a row that comes back", adding: []destination.Change{del(1, nil), create(1, "x")}, want: []string{"COPY new 500", "INSE x 1"}},
+		{name: "too few that are left", adding: []destination.Change{put(100, "x")}, want: []string{"INSE new 499", "INSE x 1"}},
+		{name: "a wrong guess", adding: []destination.Change{create(1, "x")}, want: []string{"INSE new 500", "INSE x 1"}},
+		{name: "a wrong guess beside an inherited value", adding: []destination.Change{create(1, "x"), put(2, "y"), put(2, schema.Unavailable())},
+			want: []string{"INSE new 500", "INSE x 1", "INSE y 1"}},
+		{name: "an unavailable value", adding: []destination.Change{create(last, schema.Unavailable())}, want: []string{"COPY new 500", "INSE NULL 1"}},
+		{name: "a value that would be trimmed", adding: []destination.Change{create(last, "new ")}, want: []string{"COPY new 500"}},
+		{name: "no unique key", setup: "ALTER TABLE %[1]s DROP CONSTRAINT %[1]s_pkey", adding: []destination.Change{create(1, "x")},
+			want: []string{"INSE new 500", "INSE x 1"}},
 		{name: "rows staged before", staged: []destination.Change{put(100, "x"), put(50, "x")}, want: []string{"INSE new 500", "INSE x 1"}},
 		{name: "a rule", setup: "CREATE RULE r AS ON INSERT TO %s DO ALSO NOTIFY inserted", want: []string{"INSE new 500"}},
 		{name: "a trigger", setup: "CREATE TRIGGER pass BEFORE INSERT ON %s FOR EACH ROW EXECUTE FUNCTION pass()", want: []string{"INSE new 500"}},
@@ -91,7 +98,7 @@ func TestARowThatADirectLoadCannotTakeStopsOrIsParked(t *testing.T) {
 	t.Parallel()
 	db := postgres.start(t)
 	db.exec("CREATE TABLE items (id int PRIMARY KEY, v text CONSTRAINT tidy CHECK (v <> 'secret'))")
-	changes := append(newRows(1, "fine"), put(1000, "secret"))
+	changes := append(newRows(1, "fine"), create(1000, "secret"))
 
 	w := db.claim(destination.Config{})
 	db.expectError(w.tryApply(w.prepare(items()), changes...), fault.ErrNeedsPerson, "(id=1000)", "tidy")

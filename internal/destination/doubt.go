@@ -225,7 +225,7 @@ func (d *definer) recordDoubt(ctx context.Context, m *mapping) error {
 	if m.doubt.cause != "" && m.doubt.undo == "" && !m.record.Doubted {
 		m.record.Doubted = true
 		m.record.Doubt = m.doubt.cause
-		if err := d.books.writeRecord(ctx, m.record); err != nil {
+		if err := d.books.writeRecord(m.record); err != nil {
 			return err
 		}
 	}

@@ -21,15 +21,9 @@ const (
 	Rebuild                       // delete them, unless the mode keeps its past, and forget positions and parked rows
 )
 
-// Enrol gives a table its first positions, in one fenced transaction. A table that has positions keeps them, unless
-// it is rebuilt.
-func (d *Destination) Enrol(ctx context.Context, t *Table, positions []PartitionPosition, how Enrolment) error {
-	return d.EnrolAll(ctx, map[*Table][]PartitionPosition{t: positions}, how)
-}
-
-// EnrolAll is Enrol for several tables. Where foreign keys among the prepared tables are enforced, it takes one
-// transaction and children go first. Otherwise each table has its own, which bounds the locks.
-func (d *Destination) EnrolAll(ctx context.Context, positions map[*Table][]PartitionPosition, how Enrolment) error {
+// Enrol gives tables their first positions, in fenced transactions. A table that has positions keeps them, unless it is
+// rebuilt. Where foreign keys among the prepared tables are enforced, a rebuild takes one transaction and children go first.
+func (d *Destination) Enrol(ctx context.Context, positions map[*Table][]PartitionPosition, how Enrolment) error {
 	tables := slices.SortedFunc(maps.Keys(positions), func(a, b *Table) int {
 		return cmp.Or(cmp.Compare(a.height, b.height), cmp.Compare(a.target, b.target))
 	})
@@ -44,17 +38,24 @@ func (d *Destination) EnrolAll(ctx context.Context, positions map[*Table][]Parti
 			return err
 		}
 	}
-	size := 1
-	if d.tables.enforcesForeignKeys() {
+	size := definitionsPerTransaction
+	switch {
+	case how == Rebuild && d.tables.enforcesForeignKeys():
 		size = max(1, len(tables))
+	case how == Rebuild:
+		size = 1 // so that no table stays locked while another is emptied
 	}
 	for group := range slices.Chunk(tables, size) {
 		err := d.db.transactAlone(ctx, func() error {
 			if err := d.checkpointer.fenceAlone(ctx); err != nil {
 				return err
 			}
-			for _, t := range group {
-				if err := t.enrol(ctx, positions[t], how); err != nil {
+			found := mappingsOf(group)
+			if err := d.definer.surveyor.surveyRecords(ctx, found); err != nil {
+				return err
+			}
+			for i, t := range group {
+				if err := t.enrol(ctx, found[i], positions[t], how); err != nil {
 					return err
 				}
 			}
@@ -67,7 +68,7 @@ func (d *Destination) EnrolAll(ctx context.Context, positions map[*Table][]Parti
 			}
 		}
 		if err != nil {
-			return failed("enrol "+list(group, sourceName), err)
+			return failed("enrol "+textIf(len(group) > 1, "the tables from ")+sourceName(group[0]), err)
 		}
 	}
 	return nil
@@ -93,36 +94,30 @@ func (t *Table) checkPartitions(positions []PartitionPosition) error {
 		Fix("publish this table with LSNFLOW_TOPIC_PARTITIONS=1, in a new pipeline")
 }
 
-func (t *Table) enrol(ctx context.Context, positions []PartitionPosition, how Enrolment) error {
-	enrolled, err := t.books.has(ctx, offsetsTable, t.source.Name)
-	if err != nil {
-		return err
-	}
-	if enrolled && how != Rebuild && !t.record.Doubted {
+// enrol takes what this transaction has found of the table.
+func (t *Table) enrol(ctx context.Context, found *mapping, positions []PartitionPosition, how Enrolment) (err error) {
+	if found.enrolled && how != Rebuild && !t.record.Doubted {
 		// A shared worker may have enrolled the table since it was prepared.
-		stored, err := t.books.readRecord(ctx, t.source.Name)
-		t.record.Numbering = stored.Numbering
-		return err
+		t.record.Numbering = found.record.Numbering
+		return nil
 	}
-	if err := t.clearDoubt(ctx, how); err != nil {
+	if err := t.clearDoubt(how); err != nil {
 		return err
 	}
 	proof := t.FirstProof
-	switch how {
-	case Rebuild:
-		proof, err = t.restart(ctx)
-	case RequireEmpty:
-		err = t.requireEmpty(ctx)
-	case Adopt:
-		proof, err = t.adopt(ctx)
+	switch {
+	case how == Rebuild:
+		if proof, err = t.restart(ctx); err != nil {
+			return err
+		}
+	case found.hasRows && how == RequireEmpty:
+		return t.notEmptyError()
+	case found.hasRows:
+		proof.Unproven = true
+		proof.Cause = "its rows were adopted, and nothing has compared them with the source yet"
 	}
-	if err != nil {
-		return err
-	}
-	if err := t.checkpointer.writeProof(ctx, t.source.Name, proof); err != nil {
-		return err
-	}
-	if enrolled && how == Adopt {
+	t.checkpointer.writeProof(t.source.Name, proof)
+	if found.enrolled && how == Adopt {
 		return nil
 	}
 	t.FirstProof = proof
@@ -133,50 +128,27 @@ func (t *Table) enrol(ctx context.Context, positions []PartitionPosition, how En
 	}
 	for _, position := range positions {
 		position.Table = t.source.Name
-		if err := t.checkpointer.insertPosition(ctx, position); err != nil {
-			return err
-		}
+		t.checkpointer.insertPosition(position)
 	}
 	return nil
 }
 
-// adopt returns the table's proof. Nothing has shown that the rows which it holds equal the source's.
-func (t *Table) adopt(ctx context.Context) (Proof, error) {
-	proof := t.FirstProof
-	hasRows, err := t.db.exists(ctx, t.target)
-	if hasRows {
-		proof.Unproven = true
-		proof.Cause = "its rows were adopted, and nothing has compared them with the source yet"
+func (t *Table) notEmptyError() error {
+	problem := fault.New(fault.DestinationChanged, "the destination table %s has rows but no checkpoint", t.target)
+	if t.KeepsPast() {
+		return problem.Fix("run `lsnflow consume --rebuild %s` to bring it up to date, which keeps its past", t.source.Name)
 	}
-	return proof, err
-}
-
-func (t *Table) requireEmpty(ctx context.Context) error {
-	hasRows, err := t.db.exists(ctx, t.target)
-	if hasRows && t.KeepsPast() {
-		return fault.New(fault.DestinationChanged, "the destination table %s has rows but no checkpoint", t.target).
-			Fix("run `lsnflow consume --rebuild %s` to bring it up to date, which keeps its past", t.source.Name)
-	}
-	if hasRows {
-		return fault.New(fault.DestinationChanged, "the destination table %s has rows but no checkpoint", t.target).
-			Fix("run `lsnflow consume --adopt` to take them as current, or `lsnflow consume --rebuild %s` to replace them", t.source.Name)
-	}
-	return err
+	return problem.Fix("run `lsnflow consume --adopt` to take them as current, or `lsnflow consume --rebuild %s` to replace them", t.source.Name)
 }
 
 // restart readies the table to be filled again from Kafka, and returns its proof. A table that keeps its past keeps its
 // live rows too, so a sweep must end those that the topic lacks.
 func (t *Table) restart(ctx context.Context) (Proof, error) {
 	proof := t.FirstProof
-	for _, table := range []string{offsetsTable, parkedTable} {
-		if err := t.books.forget(ctx, table, t.source.Name); err != nil {
-			return proof, err
-		}
-	}
+	t.books.forget(offsetsTable, t.source.Name)
+	t.books.forget(parkedTable, t.source.Name)
 	t.db.afterCommit(func() { t.checkpointer.claim.forget(t.source.Name) })
-	if err := t.clear(ctx); err != nil {
-		return proof, err
-	}
+	t.clear()
 	if !t.KeepsPast() {
 		return proof, t.remove(ctx, removal{"DELETE FROM " + t.target, t.target})
 	}
@@ -190,7 +162,7 @@ func (t *Table) restart(ctx context.Context) (Proof, error) {
 }
 
 // clearDoubt clears a recorded doubt about the table's rows, which only Adopt and Rebuild may do.
-func (t *Table) clearDoubt(ctx context.Context, how Enrolment) error {
+func (t *Table) clearDoubt(how Enrolment) error {
 	if !t.record.Doubted {
 		return nil
 	}
@@ -200,7 +172,7 @@ func (t *Table) clearDoubt(ctx context.Context, how Enrolment) error {
 	t.record.Doubted = false
 	t.record.Doubt = ""
 	t.tables.register(t)
-	return t.books.writeRecord(ctx, t.record)
+	return t.books.writeRecord(t.record)
 }
 
 func (t *Table) doubtError() error {

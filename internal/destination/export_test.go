@@ -11,7 +11,11 @@ const BulkRows = bulkRows
 
 // OnlyAppends reports whether the staged writes would be appended. A wrong yes shows nowhere else, because the
 // commit is refused and then tried with care.
-func (t *Table) OnlyAppends(ctx context.Context) (bool, error) { return t.onlyAppends(ctx) }
+func (t *Table) OnlyAppends(ctx context.Context) (bool, error) {
+	t.checkAppends()
+	err := t.db.flush(ctx)
+	return t.pending.appends, err
+}
 
 // Rows reads the destination table back as source values.
 func (t *Table) Rows(ctx context.Context) (all []schema.Row, err error) {
@@ -38,10 +42,13 @@ func (t *Table) FreezeInLoad(ctx context.Context, frozen chan<- struct{}) error 
 	if err := (&Destination{db: t.db, checkpointer: t.checkpointer}).Freeze(ctx); err != nil {
 		return err
 	}
-	return t.db.dialect.Load(context.WithoutCancel(ctx), t.db.conn, t.target, t.columns, 1, func(int) schema.Row {
-		close(frozen)
-		<-ctx.Done()
-		return schema.Row{schema.IntValue(1), {}}
+	const rows = 10_000 // enough that some are sent
+	return t.db.dialect.Load(context.WithoutCancel(ctx), t.db.conn, t.target, t.columns, rows, func(i int) schema.Row {
+		if i == rows-1 {
+			close(frozen)
+			<-ctx.Done()
+		}
+		return schema.Row{schema.IntValue(int64(i)), {}}
 	})
 }
 

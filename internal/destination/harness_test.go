@@ -221,7 +221,11 @@ func (w worker) tryPrepare(sources ...*schema.Table) error {
 
 func (w worker) stage(t *destination.Table, changes ...destination.Change) {
 	w.db.Helper()
-	w.db.must(t.Stage(w.db.Context(), changes))
+	w.db.must(w.Stage(w.db.Context(), destination.Batch{Table: t, Changes: changes}))
+}
+
+func (w worker) enrol(t *destination.Table, positions []destination.PartitionPosition, how destination.Enrolment) error {
+	return w.Enrol(w.db.Context(), map[*destination.Table][]destination.PartitionPosition{t: positions}, how)
 }
 
 func (w worker) tryApply(t *destination.Table, changes ...destination.Change) error {
@@ -293,6 +297,11 @@ func put(values ...any) destination.Change {
 		}
 	}
 	return destination.Change{Row: row}
+}
+
+// create is put for a key that is expected to be new.
+func create(values ...any) destination.Change {
+	return destination.Change{New: true, Row: put(values...).Row}
 }
 
 func del(values ...any) destination.Change {

@@ -77,7 +77,7 @@ func (t *Table) number(ctx context.Context, how Enrolment) error {
 		next.Accepted = topic.End
 	}
 	t.record.Numbering = next
-	return t.books.writeRecord(ctx, t.record)
+	return t.books.writeRecord(t.record)
 }
 
 // checkPast refuses to add to the table's rows if that would record a stretch of the past again, or if they are no history.

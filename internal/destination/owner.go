@@ -145,7 +145,7 @@ func (b *bookkeeping) takeTables(ctx context.Context, mappings []*mapping) error
 		}
 		previous.Doubted = true
 		previous.Doubt = fmt.Sprintf("%s has since been used for %s", o.Name, m.source.Name)
-		if err := b.writeRecord(ctx, previous); err != nil {
+		if err := b.writeRecord(previous); err != nil {
 			return err
 		}
 	}

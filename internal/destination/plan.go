@@ -104,7 +104,11 @@ func (d *Destination) checkExisting(ctx context.Context, m *mapping) error {
 	if m.enrolled {
 		return nil
 	}
-	return t.requireEmpty(ctx)
+	hasRows, err := t.db.exists(ctx, t.target)
+	if hasRows {
+		return t.notEmptyError()
+	}
+	return err
 }
 
 func (d *Destination) foldsKey(source *schema.Table) bool {

@@ -169,7 +169,7 @@ func TestPostgresSharedWorkersDoNotWaitForEachOther(t *testing.T) {
 	db := wholePostgres.start(t)
 	db.url += "&lock_timeout=1s"
 	first := db.claim(destination.Config{Shared: true})
-	db.must(first.Enrol(t.Context(), first.prepare(items()), []destination.PartitionPosition{position(0, 0)}, destination.RequireEmpty))
+	db.must(first.enrol(first.prepare(items()), []destination.PartitionPosition{position(0, 0)}, destination.RequireEmpty))
 
 	// This stands for a worker in the middle of a commit.
 	other, err := db.outside.BeginTx(t.Context(), nil)

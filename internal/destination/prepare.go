@@ -246,6 +246,9 @@ func (d *definer) defineGroup(ctx context.Context, group []*mapping) error {
 	if err := d.books.takeTables(ctx, group); err != nil {
 		return err
 	}
+	if err := d.ensureSchemas(ctx, group); err != nil {
+		return err
+	}
 	records := make([]record, len(group))
 	for i, m := range group {
 		if m.problem() != nil {
@@ -269,7 +272,7 @@ func (d *definer) defineGroup(ctx context.Context, group []*mapping) error {
 		m.record = records[i]
 		m.fencesOthers = m.recordTreatments() && m.enrolled || m.fencesOthers
 		m.record.Name = m.existing.Name
-		if err := d.books.recordAsFound(ctx, m); err != nil {
+		if err := d.books.recordAsFound(m); err != nil {
 			return err
 		}
 	}

@@ -37,21 +37,17 @@ func (d *Destination) SetProofs(ctx context.Context, proofs map[schema.TableName
 	}
 	return failed("store the tables' proofs", d.checkpointer.transactFenced(ctx, func() error {
 		for table, proof := range proofs {
-			if err := d.checkpointer.writeProof(ctx, table, proof); err != nil {
-				return err
-			}
+			d.checkpointer.writeProof(table, proof)
 		}
 		return d.checkpointer.storeCut(ctx, nil)
 	}))
 }
 
-func (c *checkpointer) writeProof(ctx context.Context, table schema.TableName, proof Proof) error {
-	if err := c.books.forget(ctx, proofsTable, table); err != nil {
-		return err
-	}
-	_, err := c.db.exec(ctx, "INSERT INTO "+c.books.own(proofsTable)+" ("+tableKey+", unproven, sweep_due, cause, break_id, revision) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+// writeProof queues its statements.
+func (c *checkpointer) writeProof(table schema.TableName, proof Proof) {
+	c.books.forget(proofsTable, table)
+	c.db.execLater("INSERT INTO "+c.books.own(proofsTable)+" ("+tableKey+", unproven, sweep_due, cause, break_id, revision) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
 		c.books.tableArgs(table, proof.Unproven, proof.SweepDue, proof.Cause, proof.Break, NewID())...)
-	return err
 }
 
 // Prove records that a comparison, begun after since was read, found an unproven table equal to the source. It

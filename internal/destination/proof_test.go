@@ -15,7 +15,7 @@ func (w worker) tryStart(source *schema.Table, intent destination.Intent) (*dest
 	if err != nil {
 		return nil, err
 	}
-	return tables[0], w.Enrol(ctx, tables[0], []destination.PartitionPosition{position(0, 0)}, intent.Enrolment)
+	return tables[0], w.enrol(tables[0], []destination.PartitionPosition{position(0, 0)}, intent.Enrolment)
 }
 
 func (w worker) start(source *schema.Table, how destination.Enrolment) *destination.Table {
@@ -83,7 +83,7 @@ func TestAnUnprovenTableIsNotConsistentUntilItIsProved(t *testing.T) {
 		set(target.FirstProof)
 		before := verifier.checkpoint()
 		prove("a", before, false)
-		db.must(w.Enrol(t.Context(), target, []destination.PartitionPosition{position(0, 0)}, destination.Rebuild))
+		db.must(w.enrol(target, []destination.PartitionPosition{position(0, 0)}, destination.Rebuild))
 		prove("b", before, false)
 		prove("b", verifier.checkpoint(), true)
 

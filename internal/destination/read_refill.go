@@ -13,7 +13,10 @@ const causeEmptied = "it was emptied, and `verify --repair` asked for its rows a
 // is unproven from then on. It reports false, and writes nothing, for a table that was not emptied.
 func (r *Reader) AllowRefill(ctx context.Context) (allowed bool, err error) {
 	t := r.table
-	err = r.inspector.patiently(ctx, always, func() error { return t.checkNotEmptied(ctx) })
+	err = r.inspector.patiently(ctx, always, func() error {
+		t.checkNotEmptied()
+		return t.db.flush(ctx)
+	})
 	if !errors.Is(err, errChanged) {
 		return false, failed("read "+t.target, err)
 	}
@@ -35,14 +38,12 @@ func (t *Table) recordAsEmpty(ctx context.Context) error {
 	}
 	updated, err := t.db.exec(ctx, "UPDATE "+t.books.own(proofsTable)+" SET unproven = ?, cause = ?, revision = ? WHERE "+ofTable,
 		append([]any{true, causeEmptied, NewID()}, t.books.tableArgs(t.source.Name)...)...)
-	if err == nil && updated == 0 {
-		err = t.checkpointer.writeProof(ctx, t.source.Name, Proof{Unproven: true, Cause: causeEmptied})
-	}
 	if err != nil {
 		return err
 	}
-	if err := t.recountRows(ctx); err != nil {
-		return err
+	if updated == 0 {
+		t.checkpointer.writeProof(t.source.Name, Proof{Unproven: true, Cause: causeEmptied})
 	}
+	t.recountRows()
 	return t.checkpointer.computeConsistent(ctx)
 }

@@ -167,36 +167,30 @@ func (b *bookkeeping) added(column string) string {
 	return "NULL"
 }
 
-func (b *bookkeeping) writeRecord(ctx context.Context, r record) error {
+// writeRecord queues its statements.
+func (b *bookkeeping) writeRecord(r record) error {
 	text, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	if err := b.forget(ctx, recordsTable, r.Source.Name); err != nil {
-		return err
-	}
-	_, err = b.db.exec(ctx, "INSERT INTO "+b.own(recordsTable)+" ("+tableKey+", definition, has_rows) VALUES (?, ?, ?, ?, ?)",
+	b.forget(recordsTable, r.Source.Name)
+	b.db.execLater("INSERT INTO "+b.own(recordsTable)+" ("+tableKey+", definition, has_rows) VALUES (?, ?, ?, ?, ?)",
 		b.tableArgs(r.Source.Name, string(text), r.hasRows)...)
-	return err
+	return nil
 }
 
 // recordAsFound writes m.record with the table's present shape. It also updates the table's positions, for two reasons:
 // that marks has_rows as current, and it makes them newer than any row that lsnflow has just rewritten, as
 // Rewriter.Survives needs.
-func (b *bookkeeping) recordAsFound(ctx context.Context, m *mapping) error {
+func (b *bookkeeping) recordAsFound(m *mapping) error {
 	m.record.Shape = m.shape
 	m.record.hasRows = m.hasRows
 	if format := m.record.format(); format > plainFormat {
-		if _, err := b.db.exec(ctx, "UPDATE "+b.own(checkpointTable)+" SET format = ? WHERE pipeline = ? AND format < ?", format, b.pipeline, format); err != nil {
-			return err
-		}
+		b.db.execLater("UPDATE "+b.own(checkpointTable)+" SET format = ? WHERE pipeline = ? AND format < ?", format, b.pipeline, format)
 	}
 	if m.enrolled {
-		_, err := b.db.exec(ctx, "UPDATE "+b.own(offsetsTable)+" SET deletes = CASE WHEN counted_offset = next_offset THEN deletes END, "+
+		b.db.execLater("UPDATE "+b.own(offsetsTable)+" SET deletes = CASE WHEN counted_offset = next_offset THEN deletes END, "+
 			"counted_offset = next_offset WHERE "+ofTable, b.tableArgs(m.source.Name)...)
-		if err != nil {
-			return err
-		}
 	}
-	return b.writeRecord(ctx, m.record)
+	return b.writeRecord(m.record)
 }

@@ -130,8 +130,8 @@ func TestSQLServerFollowsKeysThatItTakesAsEqual(t *testing.T) {
 		db.expect(all, "A 1", "C 7", "É 8")
 
 		two := []destination.PartitionPosition{position(0, 0), position(1, 0)}
-		db.expectError(w.Enrol(t.Context(), target, two, destination.Adopt), fault.ErrNeedsPerson, name, "2 partitions", "LSNFLOW_TOPIC_PARTITIONS=1")
-		db.must(w.Enrol(t.Context(), target, two[:1], destination.Adopt))
+		db.expectError(w.enrol(target, two, destination.Adopt), fault.ErrNeedsPerson, name, "2 partitions", "LSNFLOW_TOPIC_PARTITIONS=1")
+		db.must(w.enrol(target, two[:1], destination.Adopt))
 	}
 
 	zoned := schema.NewType("datetimeoffset", 0, 0, 0)
@@ -150,10 +150,10 @@ func TestSQLServerTakesOtherKeysThatItFoldsFromOnePartitionOnly(t *testing.T) {
 	w, two := db.claim(destination.Config{}), []destination.PartitionPosition{position(0, 0), position(1, 0)}
 	for _, of := range []schema.Type{schema.NewType("varbinary", 4, 0, 0), schema.NewType("datetimeoffset", 0, 0, 0)} {
 		target := w.prepare(keyedBy("by_"+of.Name, of, ""))
-		db.expectError(w.Enrol(t.Context(), target, two, destination.Adopt), fault.ErrNeedsPerson, "a "+of.Name+" key", "LSNFLOW_TOPIC_PARTITIONS=1")
-		db.must(w.Enrol(t.Context(), target, two[:1], destination.Adopt))
+		db.expectError(w.enrol(target, two, destination.Adopt), fault.ErrNeedsPerson, "a "+of.Name+" key", "LSNFLOW_TOPIC_PARTITIONS=1")
+		db.must(w.enrol(target, two[:1], destination.Adopt))
 	}
-	db.must(w.Enrol(t.Context(), w.prepare(keyedBy("by_binary", schema.NewType("binary", 4, 0, 0), "")), two, destination.Adopt))
+	db.must(w.enrol(w.prepare(keyedBy("by_binary", schema.NewType("binary", 4, 0, 0), "")), two, destination.Adopt))
 }
 
 func TestSQLServerNamesAnOutsideTableThatStopsARebuild(t *testing.T) {
@@ -161,7 +161,7 @@ func TestSQLServerNamesAnOutsideTableThatStopsARebuild(t *testing.T) {
 	db.exec("CREATE TABLE items (id int PRIMARY KEY, v nvarchar(20))", "CREATE TABLE notes (item int CONSTRAINT has_item REFERENCES items (id))",
 		"INSERT items VALUES (1, 'secret')", "INSERT notes VALUES (1)")
 	w := db.claim(destination.Config{})
-	err := w.Enrol(t.Context(), w.prepare(items()), []destination.PartitionPosition{position(0, 0)}, destination.Rebuild)
+	err := w.enrol(w.prepare(items()), []destination.PartitionPosition{position(0, 0)}, destination.Rebuild)
 	db.expectError(err, fault.ErrNeedsPerson, `delete the rows of "dbo"."notes"`, "has_item")
 	db.expect("SELECT id FROM items", "1")
 }

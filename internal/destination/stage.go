@@ -16,6 +16,8 @@ import (
 // Change is one event's effect on a table.
 type Change struct {
 	Delete bool
+	// New is set if the table is expected to lack the key. A wrong guess costs only time.
+	New bool
 	// Row has every column; of a delete, only a log reads more than the key. An unavailable value keeps what the row had.
 	Row       schema.Row
 	Partition int32
@@ -25,6 +27,12 @@ type Change struct {
 
 	// refusal is set for a row that not even the staging table has taken.
 	refusal string
+}
+
+// Batch is a run of one table's changes.
+type Batch struct {
+	Table   *Table
+	Changes []Change
 }
 
 // op is what a staged row asks for.
@@ -44,8 +52,11 @@ type pending struct {
 	keys                     stagedKeys
 	// dropped counts the rows that reduce has taken out again, and toWrite the writes that are left.
 	dropped, toWrite int64
-	// wasEmpty is set if the table had no rows before the commit, and shortfall if it took fewer than toWrite.
-	wasEmpty, shortfall bool
+	// wasEmpty is set if the table had no rows before the commit, and appends if every staged write lies above its keys.
+	wasEmpty, appends bool
+	// atOnce is set if the writes were applied without care for refusals. written then counts the rows that they changed.
+	atOnce  bool
+	written int64
 	// conflicts is set if a foreign key or a unique index has refused a row.
 	conflicts bool
 	// parked counts the rows that the commit has parked.
@@ -64,34 +75,64 @@ type pending struct {
 	// unstorable holds the keys that not even the staging table can hold. Each has the reason why its last write is
 	// refused, or none if its last change is a delete.
 	unstorable map[string]rejection
-	// direct holds the writes that skip the staging table, which is then empty.
-	direct []Change
+	// direct holds the new rows that skip the staging table.
+	direct []schema.Row
 }
 
-// Stage adds changes to what the next Commit applies. Each key's changes must come in order. It keeps nothing of the
-// slice, and takes no lock on the destination's tables.
-func (t *Table) Stage(ctx context.Context, changes []Change) error {
-	if len(changes) == 0 {
-		return nil
-	}
-	return failed("stage changes to "+t.source.Name.String(), t.stage(ctx, changes))
+// Stage adds changes to what the next Commit applies, in at most one batch for each table. Each key's changes must come in
+// order. It keeps nothing of the batches, and takes no lock on the destination's tables.
+func (d *Destination) Stage(ctx context.Context, batches ...Batch) error {
+	return d.applier.stage(ctx, batches)
 }
 
-func (t *Table) stage(ctx context.Context, changes []Change) error {
-	storable, err := t.storable(changes)
-	if err != nil {
-		return err
+func (a *applier) stage(ctx context.Context, batches []Batch) error {
+	for group := range slices.Chunk(batches, tablesPerStatement) {
+		var kept []Batch
+		for _, batch := range group {
+			t := batch.Table
+			if len(batch.Changes) == 0 && t.pending.direct == nil {
+				continue
+			}
+			storable, err := t.storable(batch.Changes)
+			if err != nil {
+				return failed(t.stagingStep(), err)
+			}
+			t.startStaging()
+			if len(storable) > 0 {
+				kept = append(kept, Batch{t, t.mode.keep(t, storable)})
+			}
+		}
+		if err := a.db.flush(ctx); err != nil {
+			return failed("create the staging tables", err)
+		}
+		if err := a.loadBatches(ctx, kept); err != nil {
+			return err
+		}
 	}
-	if err := t.startStaging(ctx); err != nil {
-		return err
+	return nil
+}
+
+func (t *Table) stagingStep() string { return "stage changes to " + t.source.Name.String() }
+
+// loadBatches stages all batches in one round trip, where they can fail together. Otherwise each has its own.
+func (a *applier) loadBatches(ctx context.Context, batches []Batch) error {
+	if len(batches) > 1 && a.db.pipelines() {
+		if refusal, err := a.tryLoad(ctx, batches...); refusal == nil {
+			return failed("stage changes", err)
+		}
 	}
-	return t.loadStaging(ctx, t.mode.keep(t, storable))
+	for _, batch := range batches {
+		if err := batch.Table.loadStaging(ctx, batch.Changes); err != nil {
+			return failed(batch.Table.stagingStep(), err)
+		}
+	}
+	return nil
 }
 
 // loadStaging appends changes to the staging table. If that refuses them, as for a row too wide for a page, they are
 // halved until the row is found, which is then staged as refused.
 func (t *Table) loadStaging(ctx context.Context, changes []Change) error {
-	refusal, err := t.tryLoad(ctx, changes)
+	refusal, err := t.applier.tryLoad(ctx, Batch{t, changes})
 	switch {
 	case refusal == nil:
 		return err
@@ -108,23 +149,30 @@ func (t *Table) loadStaging(ctx context.Context, changes []Change) error {
 		bare.Row[index] = changes[0].Row[index]
 	}
 	bare.refusal = refusal.Reason
-	_, err = t.tryLoad(ctx, []Change{bare})
+	_, err = t.applier.tryLoad(ctx, Batch{t, []Change{bare}})
 	return err
 }
 
-// tryLoad stages all of the changes, or none if they are refused.
-func (t *Table) tryLoad(ctx context.Context, changes []Change) (*Refusal, error) {
-	before, hashes := t.pending, t.applier.keyHashes
-	columns := t.stagingColumns()
-	row := make(schema.Row, len(columns))
-	err := t.db.load(ctx, t.staging.Name, columns, len(changes), func(i int) schema.Row {
-		t.fill(row, &changes[i])
-		return row
-	})
+// tryLoad stages all of the changes, or none if any is refused.
+func (a *applier) tryLoad(ctx context.Context, batches ...Batch) (*Refusal, error) {
+	before, hashes := make([]pending, len(batches)), a.keyHashes
+	for i, batch := range batches {
+		t := batch.Table
+		before[i] = t.pending
+		columns := t.stagingColumns()
+		row := make(schema.Row, len(columns))
+		a.db.enqueue(queued{Statement: Statement{Load: &Load{t.staging.Name, columns, len(batch.Changes), func(i int) schema.Row {
+			t.fill(row, &batch.Changes[i])
+			return row
+		}}}})
+	}
+	err := a.db.flush(ctx)
 	refusal, refused := errors.AsType[*Refusal](err)
 	if refused {
-		t.pending = before
-		t.applier.keyHashes = hashes
+		for i, batch := range batches {
+			batch.Table.pending = before[i]
+		}
+		a.keyHashes = hashes
 	}
 	return refusal, err
 }
@@ -288,25 +336,24 @@ func (c *connection) newStaging(columns []Column) Staging {
 		list(columns, func(column Column) string { return column.staged + " " + column.Storage.Staged }))
 }
 
-// startStaging lists the table for the next commit, and creates its staging table on first use.
-func (t *Table) startStaging(ctx context.Context) error {
+// startStaging lists the table for the next commit, and queues the creation of its staging table on first use.
+func (t *Table) startStaging() {
 	if !t.listed {
 		t.listed = true
 		t.applier.staged = append(t.applier.staged, t)
 	}
 	if t.staging.Name != "" {
-		return nil
+		return
 	}
 	t.staging = t.db.newStaging(t.stagingColumns())
 	if t.layout.Mode == rules.History {
 		t.runs = t.db.newStaging(t.db.runColumns())
 	}
-	return t.db.run(ctx, t.staging.Create, t.runs.Create)
+	t.db.changeLater(t.stagingStep(), nil, t.staging.Create, t.runs.Create)
 }
 
-// clear forgets what is staged.
-func (t *Table) clear(ctx context.Context) error {
-	hasRows := t.pending.rows > 0
+// clear forgets what is staged, and queues the emptying of the staging table.
+func (t *Table) clear() {
+	t.db.changeLater("", nil, textIf(t.pending.rows > 0, t.staging.Clear))
 	t.pending = pending{}
-	return t.db.run(ctx, textIf(hasRows, t.staging.Clear))
 }

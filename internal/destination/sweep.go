@@ -85,9 +85,7 @@ func (t *Table) Sweep(ctx context.Context, listedUpTo []int64, proof Proof) (del
 		if err != nil {
 			return err
 		}
-		if err := t.checkpointer.writeProof(ctx, t.source.Name, proof); err != nil {
-			return err
-		}
+		t.checkpointer.writeProof(t.source.Name, proof)
 		return t.checkpointer.storeCut(ctx, nil)
 	})
 	if isRefusal(err) {
@@ -138,7 +136,8 @@ func (t *Table) withListedKeys(ctx context.Context, listedUpTo []int64, work fun
 	if err := t.listKeys(ctx, nil); err != nil {
 		return err
 	}
-	if err := t.db.run(ctx, t.listing.Seekable.Fill(list(t.key, stagedName)), t.listing.Analyze); err != nil {
+	t.db.changeLater("", nil, t.listing.Seekable.Fill(list(t.key, stagedName)), t.listing.Analyze)
+	if err := t.db.flush(ctx); err != nil {
 		return err
 	}
 	err := t.checkpointer.transactFenced(ctx, func() error {
@@ -153,9 +152,7 @@ func (t *Table) withListedKeys(ctx context.Context, listedUpTo []int64, work fun
 		if err != nil {
 			return err
 		}
-		if err := t.checkNotEmptied(ctx); err != nil {
-			return err
-		}
+		t.checkNotEmptied()
 		if err := t.db.checkStates(ctx, []*Table{t}); err != nil {
 			return err
 		}

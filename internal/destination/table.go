@@ -50,6 +50,7 @@ type Table struct {
 	staging Staging // zero until first used
 	runs    Staging // a history's versions, within a commit
 	pending pending
+	pause   directPause
 	// wholeCommits is set if the table is known to have no part of a source commit without the rest.
 	wholeCommits bool
 	// listed is set while the table is in applier.staged.

@@ -386,7 +386,7 @@ func TestPostgresFindsPaddedTextAndKeepsItsPadding(t *testing.T) {
 	plain := table("plain")
 	plain.Columns[0].Type = char(4)
 	w = db.claim(destination.Config{})
-	db.must(w.Enrol(t.Context(), w.prepare(plain), []destination.PartitionPosition{position(0, 0), position(1, 0)}, destination.RequireEmpty))
+	db.must(w.enrol(w.prepare(plain), []destination.PartitionPosition{position(0, 0), position(1, 0)}, destination.RequireEmpty))
 	plain = table("plain")
 	plain.Columns[0].Type = char(5)
 	db.expectError(w.tryPrepare(plain), fault.ErrNeedsPerson, "key column id", "--rebuild")

@@ -80,8 +80,16 @@ func (b Blocker) attrs() (attrs []slog.Attr) {
 	return attrs
 }
 
-// call runs a statement of the dialect's, and explains its error.
+// call runs a statement of the dialect's, after those that are queued.
 func (c *connection) call(ctx context.Context, statement func() error) error {
+	if err := c.flush(ctx); err != nil {
+		return err
+	}
+	return c.watched(ctx, statement)
+}
+
+// watched runs a statement of the dialect's, and explains its error.
+func (c *connection) watched(ctx context.Context, statement func() error) error {
 	return c.await(ctx, func() error {
 		if err := statement(); err != nil {
 			return c.dialect.Explain(err)

@@ -1,17 +1,10 @@
 package postgres
 
 import (
-	"context"
-	"database/sql"
 	"encoding/binary"
-	"fmt"
-	"io"
 	"math"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/lsnflow/lsnflow/internal/destination"
 	"github.com/lsnflow/lsnflow/schema"
@@ -32,79 +25,25 @@ var be = binary.BigEndian
 // encoder appends a present value in the binary format of its staging column.
 type encoder func(dst []byte, v schema.Value) []byte
 
-// Load writes COPY's binary format itself, which spares the driver's boxing of every value.
-func (d *dialect) Load(ctx context.Context, conn *sql.Conn, into string, columns []destination.Column, count int, row func(int) schema.Row) error {
-	stream := &copyStream{count: count, row: row, buffer: append(d.buffer[:0], copyHeader...)}
-	for _, column := range columns {
-		stream.encoders = append(stream.encoders, encoderFor(column))
-	}
-	return conn.Raw(func(driverConn any) error {
-		session := driverConn.(*stdlib.Conn).Conn().PgConn()
-		defer endReads(ctx, session)
-		copied, err := session.CopyFrom(ctx, stream, "COPY "+into+" FROM STDIN (FORMAT binary)")
-		d.buffer = stream.close()
-		if err == nil && copied.RowsAffected() != int64(count) {
-			return fmt.Errorf("COPY stored %d of %d rows", copied.RowsAffected(), count)
-		}
-		return err
-	})
-}
-
-// copyStream encodes rows as they are read, so the server works on the first while the rest are encoded.
-type copyStream struct {
-	encoders    []encoder
-	row         func(int) schema.Row
-	count, next int
-	buffer      []byte
-	sent        int // how much of buffer has been read
-
-	mu     sync.Mutex
-	closed bool
-}
-
-// close gives the buffer back. After a failure the driver's goroutine may go on reading, and must touch neither it nor the rows.
-func (s *copyStream) close() []byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	return s.buffer
-}
-
-func (s *copyStream) Read(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return 0, io.ErrClosedPipe
-	}
-	if s.sent == len(s.buffer) {
-		if s.next > s.count {
-			return 0, io.EOF
-		}
-		s.buffer, s.sent = s.buffer[:0], 0
-	}
-	for ; s.sent == 0 && len(s.buffer) < len(p)/2+1 && s.next <= s.count; s.next++ {
-		if s.next == s.count {
-			s.buffer = append(s.buffer, copyTrailer...)
-		} else {
-			s.buffer = s.appendRow(s.buffer, s.row(s.next))
-		}
-	}
-	n := copy(p, s.buffer[s.sent:])
-	s.sent += n
-	return n, nil
-}
-
-func (s *copyStream) appendRow(dst []byte, row schema.Row) []byte {
+func appendRow(dst []byte, row schema.Row, encoders []encoder) []byte {
 	dst = be.AppendUint16(dst, uint16(len(row)))
 	for i, v := range row {
 		dst = append(dst, nullField...)
 		if v.IsPresent() {
 			start := len(dst)
-			dst = s.encoders[i](dst, v)
+			dst = encoders[i](dst, v)
 			be.PutUint32(dst[start-4:], uint32(len(dst)-start))
 		}
 	}
 	return dst
+}
+
+func encodersFor(columns []destination.Column) []encoder {
+	encoders := make([]encoder, len(columns))
+	for i, column := range columns {
+		encoders[i] = encoderFor(column)
+	}
+	return encoders
 }
 
 func encoderFor(column destination.Column) encoder {

@@ -34,7 +34,7 @@ type dialect struct {
 	db     *sql.DB
 	// home is the schema of the bookkeeping tables, and of tables named without one.
 	home   string
-	buffer []byte // for Load
+	buffer []byte // for the rows of a COPY
 	// backend is the server's process for the connection.
 	backend atomic.Int64
 	watch   *stall.Watch

@@ -55,18 +55,19 @@ func (d *dialect) applySettings(ctx context.Context, conn *sql.Conn) error {
 	}
 	settings := maps.Clone(sessionSettings)
 	settings["lock_timeout"] = fmt.Sprintf("%dms", min(d.watch.LockTimeout().Milliseconds(), math.MaxInt32))
-	var session, local strings.Builder
+	var session strings.Builder
+	var local []string
 	for name, value := range settings {
 		if _, chosen := d.config.RuntimeParams[name]; chosen {
 			continue
 		}
 		fmt.Fprintf(&session, "SET %s = '%s';", name, value)
 		if name != "temp_buffers" { // which is fixed once a session has used a temporary table
-			fmt.Fprintf(&local, "SET LOCAL %s = '%s';", name, value)
+			local = append(local, fmt.Sprintf("set_config('%s', '%s', true)", name, value))
 		}
 	}
 	if d.pooled {
-		d.localSettings = local.String()
+		d.localSettings = "SELECT " + strings.Join(local, ", ")
 		return nil
 	}
 	if _, err := conn.ExecContext(ctx, session.String()); err != nil {

@@ -70,7 +70,7 @@ var entryOptions = []option{
 	{
 		name: "capture", form: oneValue, example: "column",
 		choices: []string{string(CDC), string(Binlog), string(Tracking), string(Trigger), string(Column), string(Compare)},
-		doc:     "How changes are found: `cdc` (the default), `tracking`, `trigger`, `column` or `compare`. Any but `cdc` also has the tables published.",
+		doc:     "How changes are found: by default `cdc`, or `binlog` for MySQL; or by polls, with `tracking`, `trigger`, `column` or `compare`. Choosing a poll also publishes the tables.",
 		into:    func(e *entry) *[]pair { return &e.capture },
 	},
 	{

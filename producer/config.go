@@ -52,6 +52,8 @@ type Config struct {
 	PollInterval time.Duration
 	// LoadChunkRows bounds one read of a load. The default is 10,000.
 	LoadChunkRows int
+	// LoadReaders is how many source connections read tables at once, from 1 to 16. The default is 2.
+	LoadReaders int
 	// CutEvents is how many events make a Kafka transaction commit in the middle of a window. The default is 50,000.
 	CutEvents int
 

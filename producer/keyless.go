@@ -61,7 +61,7 @@ type scan struct {
 func (l *loader) beginScanStep(ctx context.Context, t *table, limit int) {
 	if l.scan == nil {
 		l.scan = &scan{table: t, started: time.Now().UTC()}
-		l.scan.ctx, l.scan.cancel = context.WithCancel(stall.With(ctx, l.worker.tableReader.watch))
+		l.scan.ctx, l.scan.cancel = context.WithCancel(stall.With(ctx, l.worker.tableReaders[0].watch))
 	}
 	s := l.scan
 	if s.table != t {

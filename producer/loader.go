@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,8 +13,6 @@ import (
 )
 
 const (
-	// firstChunkRows is asked of a table whose rows' size is not yet known.
-	firstChunkRows = 1024
 	// readTime bounds how long a turn's table reads hold the stream back.
 	readTime = 250 * time.Millisecond
 	// polledReadTime is how long the stream waits for a read of a polled table. It overtakes none, and they go on for good.
@@ -26,8 +23,9 @@ const (
 	longestRest = 30 * time.Second
 )
 
-// loader reads the tables themselves, beside the stream: for loads, repairs, sweeps, polls and comparisons. It
-// runs one read at a time, and publishes them in that order, so that no row lands after a later read of its key.
+// loader reads the tables themselves, beside the stream: for loads, repairs, sweeps, polls and comparisons. Apart
+// from the chunks of loads, it runs one read at a time, and publishes them in that order, so that no row lands after a later read
+// of its key.
 type loader struct {
 	worker   *worker
 	out      *publisher
@@ -42,6 +40,9 @@ type loader struct {
 	// ended holds the reads to publish in this turn. running is the one that is under way, or nil.
 	ended   []*pendingRead
 	running *pendingRead
+	// ahead holds the chunks of loads that are read before their turn, in its order. chunks counts all that were.
+	ahead  []chunkRead
+	chunks int
 	// scan is nil unless a keyless table is being read.
 	scan *scan
 }
@@ -49,6 +50,9 @@ type loader struct {
 func (l *loader) close() {
 	if l.running != nil {
 		l.running.cancel()
+	}
+	for _, read := range l.ahead {
+		read.cancel()
 	}
 	l.endScan()
 }
@@ -107,36 +111,15 @@ func (l *loader) await(ctx context.Context, most time.Duration) error {
 	return l.running.await(ctx, most)
 }
 
-func (l *loader) beginLoadStep(ctx context.Context, t *table, limit int) error {
+func (l *loader) beginLoadStep(ctx context.Context, t *table, limit int, later []*table) error {
 	switch {
 	case t.source.Keyless():
 		l.beginScanStep(ctx, t, limit)
 	case t.record.Phase == control.Sweeping:
 		l.beginSweep(ctx, t, limit)
 	default:
-		return l.beginChunk(ctx, t, limit, false)
+		return l.beginChunk(ctx, t, limit, later)
 	}
-	return nil
-}
-
-// beginChunk reads the rows that follow a table's bookmark, for its load or for its comparison.
-func (l *loader) beginChunk(ctx context.Context, t *table, limit int, compared bool) error {
-	after, err := t.record.Bookmark(t.source.Table)
-	if err != nil {
-		return err
-	}
-	t.chunkRows = min(limit, cmp.Or(t.chunkRows, firstChunkRows))
-	rows, pass := t.chunkRows, l.passLoadedChunk
-	if compared {
-		pass = l.passComparedChunk
-	}
-	l.begin(ctx, t, func(ctx context.Context, from *source.Source) (tableRead, error) {
-		chunk, err := from.Database.Chunk(ctx, t.source, after, rows)
-		return tableRead{rows: chunk.Rows, keys: len(chunk.Rows), bytes: chunk.Bytes, net: compared, compared: compared, advance: func() {
-			t.chunkRows = chunk.NextLimit(t.chunkRows)
-			pass(t, chunk)
-		}}, err
-	})
 	return nil
 }
 
@@ -163,19 +146,25 @@ func (l *loader) passLoadedChunk(t *table, chunk source.Chunk) {
 }
 
 func (l *loader) begin(ctx context.Context, t *table, job readJob) {
-	l.running = beginRead(ctx, t, l.worker.tableReader, job)
+	l.running = beginRead(ctx, t, l.worker.tableReaders[0], job)
 }
 
 // publish moves the session past the reads that have ended. One that failed for a passing cause is tried again later.
 func (l *loader) publish(ctx context.Context) error {
 	ended := l.ended
 	l.ended = nil
-	// Each is newer than those before it, so they do not overtake one another.
+	// Each is newer than those before it, so they do not overtake one another. Only a chunk may have been read ahead.
 	for _, r := range ended {
-		r.finish()
+		if !r.isChunk {
+			r.finish()
+		}
 	}
 	for _, r := range ended {
+		r.finish()
 		t, err := r.table, r.err
+		if err != nil {
+			l.dropAheadOf(t)
+		}
 		if err != nil && t.source.Keyless() {
 			l.endScan()
 		}
@@ -205,7 +194,10 @@ func (l *loader) publish(ctx context.Context) error {
 			r.read.rows = slices.DeleteFunc(r.read.rows, r.read.isPublished)
 		}
 		before := l.out.pending
-		if err := publish(ctx, t, r.read, r.began); err != nil {
+		t.publishesChunk = r.isChunk
+		err = publish(ctx, t, r.read, r.began)
+		t.publishesChunk = false
+		if err != nil {
 			return err
 		}
 		if r.read.compared {
@@ -228,6 +220,7 @@ func (w *worker) postponeIfBlocked(t *table, err error) bool {
 
 // backOff leaves the source alone for as long as a read has kept it busy, and halves the next chunk.
 func (l *loader) backOff(r *pendingRead, askedRows int) {
+	l.dropAheadOf(r.table)
 	rest := min(r.took, longestRest)
 	r.table.restsUntil = time.Now().Add(rest)
 	r.table.chunkRows = (askedRows + 1) / 2

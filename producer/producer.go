@@ -64,13 +64,14 @@ type worker struct {
 	connected, source *source.Source
 	readsLog          atomic.Bool
 
-	tableReader *tableReader
-	cluster     *kafka.Cluster
-	stops       *stops.Reporter
-	warned      map[string]bool
-	summary     Summary
-	slowness    slowness
-	throttle    *source.Throttle
+	// tableReaders has one for each of LoadReaders. Only the chunks of loads use more than the first.
+	tableReaders []*tableReader
+	cluster      *kafka.Cluster
+	stops        *stops.Reporter
+	warned       map[string]bool
+	summary      Summary
+	slowness     slowness
+	throttle     *source.Throttle
 	// lastMisfit is the error that ended the last session, if it was such a one.
 	lastMisfit source.MisfitError
 }
@@ -79,7 +80,7 @@ func newWorker(config Config) (*worker, error) {
 	if config.SourceURL == "" {
 		return nil, fault.Settings("LSNFLOW_SOURCE_URL is not set").Fix("give sqlserver://user:password@host:1433?database=NAME or mysql://user:password@host:3306/NAME")
 	}
-	if min(config.TopicPartitions, config.LoadRowsPerSecond, config.MaxEventBytes, config.LoadChunkRows, config.CutEvents,
+	if min(config.TopicPartitions, config.LoadRowsPerSecond, config.MaxEventBytes, config.LoadChunkRows, config.LoadReaders, config.CutEvents,
 		int(config.PollInterval), int(config.StallTimeout)) < 0 {
 		return nil, fault.Settings("a count, size or interval is negative").Fix("leave it out for the default")
 	}
@@ -87,11 +88,15 @@ func newWorker(config Config) (*worker, error) {
 		return nil, fault.Settings("LSNFLOW_MAX_EVENT_BYTES is more than Kafka's requests hold").
 			Fix("use %d MiB or less", largestEventLimit>>20)
 	}
+	if config.LoadReaders > mostLoadReaders {
+		return nil, fault.Settings("LSNFLOW_LOAD_READERS is more than one producer can keep busy").Fix("use %d or fewer", mostLoadReaders)
+	}
 	config.TopicPartitions = cmp.Or(config.TopicPartitions, defaults.TopicPartitions)
 	config.SchemaMode = cmp.Or(config.SchemaMode, schema.Lossless)
 	config.MaxEventBytes = cmp.Or(config.MaxEventBytes, defaults.MaxEventBytes)
 	config.PollInterval = cmp.Or(config.PollInterval, defaults.PollInterval)
 	config.LoadChunkRows = cmp.Or(config.LoadChunkRows, defaults.LoadChunkRows)
+	config.LoadReaders = cmp.Or(config.LoadReaders, defaults.LoadReaders)
 	config.CutEvents = cmp.Or(config.CutEvents, defaults.CutEvents)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.Kafka.Logger = cmp.Or(config.Kafka.Logger, config.Logger)
@@ -114,8 +119,11 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer w.connected.Database.Close()
-	w.tableReader = newTableReader(ctx, w.config)
-	defer w.tableReader.close()
+	for range w.config.LoadReaders {
+		reader := newTableReader(ctx, w.config)
+		defer reader.close()
+		w.tableReaders = append(w.tableReaders, reader)
+	}
 	if w.cluster, err = kafka.Connect(ctx, w.config.Kafka); err != nil {
 		return err
 	}

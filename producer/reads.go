@@ -51,6 +51,8 @@ type pendingRead struct {
 	read   tableRead
 	err    error
 	took   time.Duration
+	// isChunk is true for a range of the table. Those of one load share no key.
+	isChunk bool
 
 	// overtaken holds the keys that were published since, by identity. A key whose events all lacked a value, which
 	// the read was to bring, has the LSN of the first. Any other has zero.
@@ -97,7 +99,7 @@ func (r *pendingRead) endsSoon(ctx context.Context) bool {
 
 // overtake notes an event of the table that is published ahead of the read. A polled table's events come from earlier reads.
 func (r *pendingRead) overtake(event *schema.Event) {
-	if r.isAbandoned() || r.table.source.Keyless() || r.table.polls != nil {
+	if r.isAbandoned() || r.table.source.Keyless() || r.table.polls != nil || r.isChunk && r.table.publishesChunk {
 		return
 	}
 	id := r.table.keyOf(event.Row()).Identity()

@@ -74,6 +74,7 @@ type Settings struct {
 	OnOversize        string   `env:"ON_OVERSIZE" oneOf:"stop park"`
 	PollInterval      interval `env:"POLL_INTERVAL"`
 	LoadChunkRows     count    `env:"LOAD_CHUNK_ROWS"`
+	LoadReaders       count    `env:"LOAD_READERS"`
 	CutEvents         count    `env:"CUT_EVENTS"`
 
 	Consistency  string `env:"CONSISTENCY" oneOf:"transaction key"`
@@ -105,7 +106,7 @@ type Settings struct {
 var defaultSettings = Settings{
 	Pipeline: control.DefaultPipeline, Topic: control.DefaultTopic, TopicPartitions: defaults.TopicPartitions,
 	SchemaMode: string(schema.Lossless), OnNewColumn: "load", OnGap: "stop", MaxEventBytes: defaults.MaxEventBytes, OnOversize: "stop",
-	PollInterval: interval(defaults.PollInterval), LoadChunkRows: defaults.LoadChunkRows, CutEvents: defaults.CutEvents,
+	PollInterval: interval(defaults.PollInterval), LoadChunkRows: defaults.LoadChunkRows, LoadReaders: defaults.LoadReaders, CutEvents: defaults.CutEvents,
 	Consistency: string(consumer.TransactionConsistency), DestTable: destination.DefaultTemplate, DestCase: "keep", DestTriggers: "fire",
 	DestTimes: "exact", OnBadText: "stop", OnDroppedColumn: "keep",
 	OnReject: "stop", StallTimeout: interval(stall.DefaultTimeout), LogLevel: "info", LogFormat: "text",

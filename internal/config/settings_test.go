@@ -61,7 +61,7 @@ func TestEverySettingReachesItsWorker(t *testing.T) {
 		"REGISTRY_PASSWORD=rp", "PIPELINE=p", "TABLES=t", "EXCLUDE_TABLES=et", "TOPIC={table}", "TOPIC_PARTITIONS= 4",
 		"COLUMNS=t.c", "EXCLUDE_COLUMNS=t.e", "KEY_COLUMNS=t.k", "SKIP_LOAD=s", "START_FROM=2024-01-01",
 		"LOAD_ROWS_PER_SECOND=5", "SCHEMA_MODE=Debezium", "ON_NEW_COLUMN=stream", "ON_GAP=RESYNC", "MAX_EVENT_BYTES=1.5 MiB",
-		"ON_OVERSIZE=park", "POLL_INTERVAL=2s", "LOAD_CHUNK_ROWS=6", "CUT_EVENTS=7", "CONSISTENCY=key",
+		"ON_OVERSIZE=park", "POLL_INTERVAL=2s", "LOAD_CHUNK_ROWS=6", "LOAD_READERS=3", "CUT_EVENTS=7", "CONSISTENCY=key",
 		"DEST_TABLE=x.{table}", "DEST_RENAME=a=b, c=d", "DEST_CASE=snake", "ON_REJECT=park", "TOPIC_REPLICAS=5",
 		"STALL_TIMEOUT=9s", "ACCEPT_ROW_SECURITY=rs", "DEST_TRIGGERS=skip", "CONFIG=t.yaml",
 		"DEST_TIMES=microseconds", "DEST_TIME_ZONE=Asia/Tokyo", "ON_BAD_TEXT=Replace", "ON_DROPPED_COLUMN=drop",
@@ -78,7 +78,7 @@ func TestEverySettingReachesItsWorker(t *testing.T) {
 		Tables: []string{"t"}, ExcludeTables: []string{"et"}, SkipLoad: []string{"s"}, Columns: []string{"t.c"},
 		ExcludeColumns: []string{"t.e"}, KeyColumns: []string{"t.k"}, StartFrom: "2024-01-01", LoadRowsPerSecond: 5,
 		SchemaMode: schema.Debezium, StreamNewColumns: true, ResyncOnGap: true, MaxEventBytes: 3 << 19, ParkOversize: true,
-		PollInterval: 2 * time.Second, LoadChunkRows: 6, CutEvents: 7, StallTimeout: 9 * time.Second, AcceptRowSecurity: []string{"rs"},
+		PollInterval: 2 * time.Second, LoadChunkRows: 6, LoadReaders: 3, CutEvents: 7, StallTimeout: 9 * time.Second, AcceptRowSecurity: []string{"rs"},
 		TableFile: "t.yaml",
 	}
 	if got, err := s.Producer(); err != nil || !reflect.DeepEqual(got, wantProducer) {

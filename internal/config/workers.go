@@ -98,6 +98,7 @@ func (s *Settings) Producer() (producer.Config, error) {
 		StallTimeout:      time.Duration(s.StallTimeout),
 		PollInterval:      time.Duration(s.PollInterval),
 		LoadChunkRows:     int(s.LoadChunkRows),
+		LoadReaders:       int(s.LoadReaders),
 		CutEvents:         int(s.CutEvents),
 	}, err
 }

@@ -17,6 +17,7 @@ func TestQueries(t *testing.T) {
 		"SELECT * FROM T ORDER BY v DESC":                                                                         "10 2 none; 30 1 none; 20 NULL none",
 		"SELECT CONCAT(v, '-', id) FROM T WHERE note LIKE 'N_n%'":                                                 "2-10; -20; 1-30",
 		"SELECT TOP (2) id FROM T ORDER BY id DESC":                                                               "30; 20",
+		"SELECT id FROM T ORDER BY id DESC OFFSET 1 ROWS FETCH NEXT 1 ROWS ONLY":                                  "20",
 		"SELECT COUNT(*), COUNT(v), SUM(v), MIN(v), MAX(id) FROM T":                                               "3 2 3 1 30",
 		"SELECT MAX(id) FROM T WHERE id < 30":                                                                     "20",
 		"SELECT SUM(v) FROM T WHERE id > 99":                                                                      "NULL",

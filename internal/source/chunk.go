@@ -1,6 +1,11 @@
 package source
 
-import "github.com/lsnflow/lsnflow/schema"
+import (
+	"context"
+	"slices"
+
+	"github.com/lsnflow/lsnflow/schema"
+)
 
 const (
 	// ChunkBytes bounds the rows that one read holds in memory.
@@ -37,6 +42,27 @@ func (c Chunk) NextLimit(limit int) int {
 		return max(1, limit/2)
 	}
 	return limit
+}
+
+// ChunkUpTo reads the rows between two Bookmarks, which Skip has found to be so many. It knows the end by its very key, so
+// it compares none. If that row is gone, or lies too far off by now, it returns an ordinary chunk and reports false.
+func ChunkUpTo(ctx context.Context, db Database, t *Table, from, to Bookmark, rows int) (chunk Chunk, reached bool, err error) {
+	chunk.Next = from
+	for limit := rows; !chunk.Last && len(chunk.Rows) < 2*rows && chunk.Bytes < ChunkBytes; limit = (rows + 3) / 4 {
+		piece, err := db.Chunk(ctx, t, chunk.Next, limit)
+		if err != nil {
+			return Chunk{}, false, err
+		}
+		chunk.Bytes += piece.Bytes
+		for i, row := range slices.Backward(piece.Rows) {
+			if slices.Equal(t.KeyOf(row), to.After) {
+				chunk.Rows, chunk.Next = append(chunk.Rows, piece.Rows[:i+1]...), to
+				return chunk, true, nil
+			}
+		}
+		chunk.Rows, chunk.Next, chunk.Last = append(chunk.Rows, piece.Rows...), piece.Next, piece.Last
+	}
+	return chunk, false, nil
 }
 
 // RowBytes returns about what a row takes in memory.

@@ -66,6 +66,9 @@ type Database interface {
 
 	// Chunk reads up to limit rows that follow a Bookmark, or fewer if they are large. Only the server compares keys.
 	Chunk(ctx context.Context, t *Table, from Bookmark, limit int) (Chunk, error)
+	// Skip returns a Bookmark about so many rows after another, for which the server reads only their keys. It returns the
+	// zero one if the table ends before that, or cannot be read in ranges.
+	Skip(ctx context.Context, t *Table, from Bookmark, rows int) (Bookmark, error)
 	// Scan calls each for every row that one statement reads, in no order. each may keep the row, and may return ErrEnough.
 	Scan(ctx context.Context, t *Table, each func(schema.Row) error) error
 	// Lookup calls each for every row that the server takes to have one of the keys. A row's key may differ from the

@@ -9,5 +9,6 @@ const (
 	MaxEventBytes   = 8 << 20
 	PollInterval    = 100 * time.Millisecond
 	LoadChunkRows   = 10_000
+	LoadReaders     = 2
 	CutEvents       = 50_000
 )

@@ -27,6 +27,14 @@ type sortKey struct {
 }
 
 func (s *Session) compileQuery(node *syntax.Query, parent *scope) *query {
+	q := s.compileOrdered(node, parent)
+	if node.Offset != nil {
+		q.rows = limited(q.rows, s.top(node.Offset), s.top(node.Fetch), len(q.columns))
+	}
+	return q
+}
+
+func (s *Session) compileOrdered(node *syntax.Query, parent *scope) *query {
 	if len(node.Selects) == 1 {
 		return (&scope{session: s, parent: parent}).compileSelect(node.Selects[0], node.OrderBy)
 	}
@@ -171,7 +179,7 @@ func (s *scope) compileSelect(node *syntax.Select, orderBy []syntax.Order) *quer
 	if node.Distinct {
 		q.rows = distinct(q.rows, columns)
 	}
-	q.rows = limited(q.rows, s.session.top(node.Top), len(columns))
+	q.rows = limited(q.rows, 0, s.session.top(node.Top), len(columns))
 	return q
 }
 
@@ -333,11 +341,14 @@ func distinct(input rows, columns []Column) rows {
 	}
 }
 
-// limited cuts a stream to its first rows and their first columns.
-func limited(input rows, count int64, width int) rows {
+// limited cuts a stream to the first rows after an offset, and to their first columns.
+func limited(input rows, offset, count int64, width int) rows {
 	return func(yield func([]value.Value) bool) {
-		if left := count; left > 0 {
+		if skip, left := offset, count; left > 0 {
 			input(func(row []value.Value) bool {
+				if skip--; skip >= 0 {
+					return true
+				}
 				left--
 				return yield(row[:width]) && left > 0
 			})

@@ -15,6 +15,14 @@ func (p *parser) query() *Query {
 	if p.accept("ORDER", "BY") {
 		q.OrderBy = list(p, p.order)
 	}
+	if q.OrderBy != nil && q.Selects[0].Top == nil && p.accept("OFFSET") {
+		q.Offset = p.scalar()
+		p.expect("ROWS")
+		if p.accept("FETCH", "NEXT") {
+			q.Fetch = p.scalar()
+			p.expect("ROWS", "ONLY")
+		}
+	}
 	return q
 }
 
@@ -31,7 +39,7 @@ func (p *parser) subquery() *Query {
 }
 
 func unordered(q *Query) *Query {
-	if q.OrderBy != nil && q.Selects[0].Top == nil {
+	if q.OrderBy != nil && q.Selects[0].Top == nil && q.Offset == nil {
 		value.Raise(1033, "The ORDER BY clause is invalid in views, derived tables and subqueries, unless TOP is also specified.")
 	}
 	return q

@@ -119,6 +119,8 @@ type (
 		isStatement
 		Selects []*Select
 		OrderBy []Order
+		// Offset and Fetch are nil unless they follow the order.
+		Offset, Fetch Expr
 	}
 	// Select is one branch of a Query.
 	Select struct {

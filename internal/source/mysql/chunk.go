@@ -82,6 +82,36 @@ func (d *Database) Chunk(ctx context.Context, t *source.Table, from source.Bookm
 	return chunk, err
 }
 
+// Skip implements source.Database.
+func (d *Database) Skip(ctx context.Context, t *source.Table, from source.Bookmark, rows int) (to source.Bookmark, err error) {
+	keys := t.Narrowed()
+	along := keyPath(keys)
+	name := orderName(keys, along.terms)
+	if along.index == "" || from.After != nil && from.Order != name {
+		return to, nil
+	}
+	for _, s := range stretchesAfter(keys, along.terms, from.After) {
+		err = d.eachRow(ctx, keys, d.page(keys, along, s, always, rows-1, 1), func(key schema.Row) error {
+			to = source.Bookmark{Order: name, After: key}
+			return nil
+		})
+		if to.After != nil || err != nil {
+			break
+		}
+	}
+	return to, err
+}
+
+// page selects up to limit of a stretch's rows that meet a condition, after skipping some.
+func (d *Database) page(t *source.Table, along path, s stretch, within condition, skipped, limit int) selection {
+	q := selection{where: join("AND", append(s.conditions, within)), tail: fmt.Sprintf("ORDER BY %s LIMIT %d, %d", orderBy(t, s.order), skipped, limit)}
+	if d.mariaDB && along.index != "" {
+		// It would seek only by the equal terms, and read all of their rows for each page. MySQL would sort under this hint.
+		q.hint = "FORCE INDEX (" + quote(along.index) + ")"
+	}
+	return q
+}
+
 // readRange reads up to limit rows that meet a condition, and follow a key unless that is nil.
 func (d *Database) readRange(ctx context.Context, t *source.Table, along path, within condition, after schema.Row, limit int) (source.Chunk, error) {
 	var chunk source.Chunk
@@ -94,12 +124,7 @@ func (d *Database) readRange(ctx context.Context, t *source.Table, along path, w
 		return nil
 	}
 	for _, s := range stretchesAfter(t, along.terms, after) {
-		q := selection{where: join("AND", append(s.conditions, within)), tail: fmt.Sprintf("ORDER BY %s LIMIT %d", orderBy(t, s.order), limit-len(chunk.Rows))}
-		if d.mariaDB && along.index != "" {
-			// It would seek only by the equal terms, and read all of their rows for each page. MySQL would sort under this hint.
-			q.hint = "FORCE INDEX (" + quote(along.index) + ")"
-		}
-		err := d.eachRow(ctx, t, q, add)
+		err := d.eachRow(ctx, t, d.page(t, along, s, within, 0, limit-len(chunk.Rows)), add)
 		if err != nil && !errors.Is(err, source.ErrEnough) {
 			return source.Chunk{}, err
 		}

@@ -94,7 +94,12 @@ func TestEachKeyTypeIsPagedInTheServersOrderAndLookedUp(t *testing.T) {
 					t.Errorf("%s%s: loaded %v, want %v", declared, shape.index, got, want)
 				}
 				var keys []schema.Row
+				var skipped source.Bookmark
 				for _, row := range rows {
+					var err error
+					if skipped, err = s.db.Skip(t.Context(), table, skipped, 1); err != nil || shape.index != "" && !slices.Equal(skipped.After, table.KeyOf(row)) {
+						t.Errorf("%s%s: a range ends at %v with %v, want %s", declared, shape.index, skipped.After, err, table.DescribeKey(row))
+					}
 					keys = append(keys, table.KeyOf(row))
 					if found := s.lookUp(table, table.KeyOf(row)); len(found) != 1 || !slices.Equal(found[0], row) {
 						t.Errorf("%s%s: the lookup of %s gives %d rows, or another", declared, shape.index, table.DescribeKey(row), len(found))

@@ -248,6 +248,7 @@ func checkReads(t *testing.T, driver Driver, table *source.Table) {
 	if !slices.EqualFunc(loaded, want, slices.Equal) {
 		t.Errorf("the chunks have %v, want %v", loaded, want)
 	}
+	checkRanges(t, db, table, want)
 
 	var found []schema.Row
 	must(t, db.Lookup(ctx, table, []schema.Row{{schema.IntValue(2)}, {schema.IntValue(rows)}}, func(row schema.Row) error {
@@ -263,5 +264,30 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// checkRanges takes a table with seven rows.
+func checkRanges(t *testing.T, db source.Database, table *source.Table, rows []schema.Row) {
+	skip := func(from source.Bookmark, count int) source.Bookmark {
+		to, err := db.Skip(t.Context(), table, from, count)
+		must(t, err)
+		return to
+	}
+	second := skip(source.Bookmark{}, 2)
+	fifth := skip(second, 3)
+	if beyond := skip(fifth, 3); beyond.After != nil {
+		t.Errorf("a range ends at %v, past the table's end", beyond.After)
+	}
+	for _, c := range []struct {
+		end     source.Bookmark
+		asked   int
+		want    []schema.Row
+		reached bool
+	}{{fifth, 3, rows[2:5], true}, {fifth, 2, rows[2:5], true}, {fifth, 9, rows[2:5], true}, {fifth, 1, rows[2:4], false}, {second, 9, rows[2:], false}} {
+		chunk, reached, err := source.ChunkUpTo(t.Context(), db, table, second, c.end, c.asked)
+		if err != nil || reached != c.reached || !slices.EqualFunc(chunk.Rows, c.want, slices.Equal) {
+			t.Errorf("%d rows up to %v: got %v, %t and %v, want %v and %t", c.asked, c.end.After, chunk.Rows, reached, err, c.want, c.reached)
+		}
 	}
 }

@@ -46,6 +46,28 @@ func (d *Database) readChunk(ctx context.Context, q rowQuery, from source.Bookma
 	return r.chunk, d.ConfirmTable(ctx, q.table)
 }
 
+// Skip implements source.Database. A table that is read partition by partition has no ranges.
+func (d *Database) Skip(ctx context.Context, t *source.Table, from source.Bookmark, rows int) (to source.Bookmark, err error) {
+	keys := t.Narrowed()
+	r := &chunkReader{db: d, query: rowQuery{table: keys}, order: pageOrderOf(keys), after: from.After}
+	to.Order = orderName(keys, r.order)
+	if !r.order.indexed || r.order.function.ID != 0 || from.After != nil && from.Order != to.Order {
+		return source.Bookmark{}, nil
+	}
+	longest, shortest := r.prefixes()
+	for terms := longest; terms >= shortest && to.After == nil && err == nil; terms-- {
+		statement, args := r.statement("", terms, rows-1)
+		err = d.eachRow(ctx, r.query, statement+" OFFSET @p1 ROWS FETCH NEXT 1 ROWS ONLY", args, func(key schema.Row) error {
+			to.After = key
+			return nil
+		})
+	}
+	if to.After == nil && (err == nil || errors.Is(err, errReplacement)) {
+		return source.Bookmark{}, nil
+	}
+	return to, err
+}
+
 // chunkReader reads one source.Chunk, page by page.
 type chunkReader struct {
 	db    *Database
@@ -101,13 +123,9 @@ func (r *chunkReader) lastKey() schema.Row {
 // readPage adds count rows to the chunk, or else the partition's last ones, and moves past them.
 func (r *chunkReader) readPage(ctx context.Context, count int) error {
 	end := len(r.chunk.Rows) + count
-	// T-SQL has no row comparison. One statement for each prefix of the order, the longest first, is sure to seek.
-	longest, shortest := len(r.order.terms), 1
-	if r.after == nil {
-		longest, shortest = 0, 0
-	}
+	longest, shortest := r.prefixes()
 	for terms := longest; terms >= shortest; terms-- {
-		statement, args := r.statement(terms, end-len(r.chunk.Rows))
+		statement, args := r.statement("TOP (@p1) ", terms, end-len(r.chunk.Rows))
 		if err := r.db.eachRow(ctx, r.query, statement, args, r.add); err != nil {
 			return err
 		}
@@ -121,6 +139,15 @@ func (r *chunkReader) readPage(ctx context.Context, count int) error {
 	return nil
 }
 
+// prefixes bounds the terms of the statements that lead on from r.after. T-SQL has no row comparison. One statement for each
+// prefix of the order, the longest first, is sure to seek.
+func (r *chunkReader) prefixes() (longest, shortest int) {
+	if r.after == nil {
+		return 0, 0
+	}
+	return len(r.order.terms), 1
+}
+
 func (r *chunkReader) add(row schema.Row) error {
 	if r.chunk.Bytes >= source.ChunkBytes {
 		return errChunkFull
@@ -131,7 +158,8 @@ func (r *chunkReader) add(row schema.Row) error {
 }
 
 // statement selects the rows that follow r.after in the last of so many terms of the order, and equal it in the others.
-func (r *chunkReader) statement(terms, count int) (string, []any) {
+// count is its first argument.
+func (r *chunkReader) statement(top string, terms, count int) (string, []any) {
 	t := r.query.table
 	args := []any{count}
 	var conditions, orderBy []string
@@ -153,7 +181,7 @@ func (r *chunkReader) statement(terms, count int) (string, []any) {
 		from, where = r.clauses(&args)
 		conditions = append(conditions, where)
 	}
-	statement := "SELECT TOP (@p1) " + r.query.columnsFrom(from)
+	statement := "SELECT " + top + r.query.columnsFrom(from)
 	if len(conditions) > 0 {
 		statement += " WHERE " + strings.Join(conditions, " AND ")
 	}

@@ -113,7 +113,7 @@ func newField(column Column, inKey bool, mode Mode, engine Engine) field {
 		engine: engine, inKey: inKey, union: column.Nullable || mode == Lossless && !inKey,
 	}
 	if engine == MySQL {
-		f.form = mysqlFormOf(column, mode)
+		f.form = mysqlFormOf(column, inKey, mode)
 	}
 	f.wire = wires[f.avro.Type]
 	if mode == Debezium {

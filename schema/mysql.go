@@ -20,7 +20,7 @@ const (
 )
 
 // mysqlFormOf is formOf for a column of MySQL's.
-func mysqlFormOf(column Column, mode Mode) form {
+func mysqlFormOf(column Column, inKey bool, mode Mode) form {
 	f := formOf(column.Type, mode)
 	name, size, _ := strings.Cut(strings.TrimSuffix(column.SourceType, ")"), "(")
 	switch kind := column.Type.Kind(); {
@@ -28,6 +28,11 @@ func mysqlFormOf(column Column, mode Mode) form {
 		// Every other mask gives plain text.
 	case name == MySQLUnsignedBigint && kind == KindDecimal && mode == Debezium:
 		return signedForm()
+	case name == "float" && kind == KindReal && mode == Debezium:
+		return formOf(Type{Name: "float"}, mode)
+	case kind == KindDateTimeOffset && mode == Debezium && !inKey:
+		// Debezium writes all the digits that a TIMESTAMP has. A key's bytes must stay the same when it gets more.
+		f.encode = isoForm(f.avro, timeLayout(KindDateTime, column.Type.Scale)+"Z07:00").encode
 	case name == MySQLYear && kind == KindInt:
 		f.avro = timeType("int", "Year")
 	case name == "time" && kind == KindString:

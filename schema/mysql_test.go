@@ -37,6 +37,8 @@ func mysqlCases() []mysqlCase {
 		{column("d", "", schema.NewType("decimal", 0, 65, 2)), value("-0.01"), decimal, []byte{0xFF}},
 		{column("w", "", schema.NewType("decimal", 0, 65, 0)), value("340282366920938463463374607431768211456"), decimal, append([]byte{1}, make([]byte, 16)...)},
 		{column("u", schema.MySQLUnsignedBigint, schema.NewType("decimal", 0, 20, 0)), value("9223372036854775807"), "", int64(9223372036854775807)},
+		{column("f", "float(7,3)", schema.NewType("real", 0, 0, 0)), schema.FloatValue(float64(float32(0.1))), "", float64(float32(0.1))},
+		{column("z", "", schema.NewType("datetimeoffset", 0, 0, 3)), schema.TimeValue(time.UnixMilli(1500).UTC()), "io.debezium.time.ZonedTimestamp", "1970-01-01T00:00:01.500Z"},
 	}
 }
 
@@ -134,5 +136,26 @@ func TestAMySQLKeySchemaOutlastsNewMembersAndDigits(t *testing.T) {
 	layout.Table.Columns[6].Type.Precision = 9
 	if after := layout.KeySchema(); after != before {
 		t.Errorf("got %s, want %s", after, before)
+	}
+}
+
+func TestATimestampKeyKeepsItsBytesWithMoreDigits(t *testing.T) {
+	var keys [2]string
+	for i, scale := range []int{3, 6} {
+		layout, row := mysqlLayout(schema.Debezium)
+		stamp := len(row) - 1
+		layout.Table.Key, layout.Table.Columns[stamp].Type.Scale = []int{stamp}, scale
+		encoder, err := schema.NewEncoder(layout, 1, 2)
+		if err != nil {
+			t.Fatal(err)
+		}
+		key, err := encoder.AppendKey(nil, row)
+		if err != nil {
+			t.Fatal(err)
+		}
+		keys[i] = string(key)
+	}
+	if keys[0] != keys[1] {
+		t.Errorf("got the keys %q", keys)
 	}
 }

@@ -2,113 +2,78 @@ package main
 
 import (
 	"context"
-	"log"
-	"maps"
+	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
-	"github.com/linkedin/goavro/v2"
-
 	"github.com/lsnflow/lsnflow/internal/kafka"
-	"github.com/lsnflow/lsnflow/schema"
 )
 
 // ownFields name the writer or the time of writing, so they differ between any two producers.
 var ownFields = []string{"ts_ms", "ts_us", "ts_ns", "source.version", "source.name"}
 
-// topicReader reads a topic as any other consumer would, with goavro and the registered schemas.
-type topicReader struct {
-	registry *kafka.Registry
-	tail     *kafka.Tail
-	codecs   map[int]*goavro.Codec
+// absent stands for a path that only the other side has.
+type absent struct{}
+
+func (absent) String() string { return "nothing" }
+
+// mismatch is a path at which two records differ, with its value in each.
+type mismatch struct {
+	path         string
+	ours, theirs any
+	// ourRecord and theirRecord have the other paths.
+	ourRecord, theirRecord fields
 }
 
-// compareTopics counts the records that differ in their key's bytes or in any field but ownFields.
-func (t *trial) compareTopics(ctx context.Context, ours, theirs string, records int) error {
+func (m mismatch) String() string {
+	return fmt.Sprintf("lsnflow has %.80q, and Debezium %.80q", fmt.Sprint(m.ours), fmt.Sprint(m.theirs))
+}
+
+// compareTopics reads two topics of one partition to their ends, and calls visit with what differs in each pair of records.
+func (t *trial) compareTopics(ctx context.Context, ours, theirs string, visit func([]mismatch)) (records int, err error) {
 	cluster, err := kafka.Connect(ctx, kafka.Config{Brokers: strings.Split(t.brokers, ","), RegistryURL: t.Registry})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer cluster.Close()
-	var readers [2]topicReader
+	var readers [2]*topicReader
 	for i, topic := range []string{ours, theirs} {
-		readers[i] = topicReader{registry: cluster.Registry, codecs: map[int]*goavro.Codec{}}
-		if readers[i].tail, err = cluster.Tail(ctx, topic, 0, 0); err != nil {
-			return err
+		if readers[i], err = t.readTopic(ctx, cluster, topic); err != nil {
+			return 0, err
 		}
 		defer readers[i].tail.Close()
 	}
-	differing, byField := 0, map[string]int{}
-	for range records {
-		var fields [2]map[string]any
-		for i := range readers {
-			if fields[i], err = readers[i].next(ctx); err != nil {
-				return err
+	for ; ; records++ {
+		var pair [2]fields
+		for i, reader := range readers {
+			if pair[i], err = reader.next(ctx); err != nil {
+				return 0, err
 			}
 		}
-		names := maps.Clone(fields[0])
-		maps.Copy(names, fields[1])
-		same := true
-		for name := range names {
-			if !slices.Contains(ownFields, name) && !reflect.DeepEqual(fields[0][name], fields[1][name]) {
-				if same, byField[name] = false, byField[name]+1; byField[name] == 1 {
-					log.Printf("  %s first differs as %v in lsnflow's event, and %v in Debezium's", name, fields[0][name], fields[1][name])
-				}
-			}
+		switch {
+		case pair[0] == nil && pair[1] == nil:
+			return records, nil
+		case pair[0] == nil:
+			return 0, fmt.Errorf("lsnflow's topic ends after %d records, and Debezium's has more", records)
+		case pair[1] == nil:
+			return 0, fmt.Errorf("lsnflow's topic goes on after Debezium's %d records", records)
 		}
-		if !same {
-			differing++
-		}
+		visit(mismatches(pair[0], pair[1]))
 	}
-	t.report.add("records_compared", float64(records))
-	t.report.add("records_that_differ", float64(differing))
-	for _, name := range slices.Sorted(maps.Keys(byField)) {
-		t.report.add("records_that_differ_in_"+name, float64(byField[name]))
-	}
-	return nil
 }
 
-// next returns the next record's fields by their paths, and its key without the schema id.
-func (r *topicReader) next(ctx context.Context) (map[string]any, error) {
-	const frameSize = 5
-	record, err := r.tail.Before(ctx, 1<<62)
-	if err != nil {
-		return nil, err
-	}
-	fields := map[string]any{"key": record.Key[frameSize:]}
-	if record.Value == nil {
-		return fields, nil
-	}
-	id, err := schema.SchemaID(record.Value)
-	if err != nil {
-		return nil, err
-	}
-	if r.codecs[id] == nil {
-		text, err := r.registry.Schema(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		if r.codecs[id], err = goavro.NewCodec(text); err != nil {
-			return nil, err
+func mismatches(ours, theirs fields) (found []mismatch) {
+	for path, value := range ours {
+		if other, has := theirs[path]; !has {
+			found = append(found, mismatch{path, value, absent{}, ours, theirs})
+		} else if !reflect.DeepEqual(value, other) {
+			found = append(found, mismatch{path, value, other, ours, theirs})
 		}
 	}
-	native, _, err := r.codecs[id].NativeFromBinary(record.Value[frameSize:])
-	flatten(fields, "", native)
-	return fields, err
-}
-
-// flatten leaves out the names of unions' branches, as an image's holds the topic.
-func flatten(fields map[string]any, path string, native any) {
-	record, isRecord := native.(map[string]any)
-	if !isRecord {
-		fields[path] = native
-	}
-	for name, value := range record {
-		if len(record) == 1 {
-			flatten(fields, path, value)
-		} else {
-			flatten(fields, strings.TrimPrefix(path+"."+name, "."), value)
+	for path, value := range theirs {
+		if _, has := ours[path]; !has {
+			found = append(found, mismatch{path, absent{}, value, ours, theirs})
 		}
 	}
+	return found
 }

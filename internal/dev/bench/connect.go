@@ -194,6 +194,36 @@ func (c *connect) usage() (cost, error) {
 	return cost{cpu: time.Duration(user+system) * tick, peakMiB: float64(kib) / 1024}, errors.Join(userErr, systemErr, err)
 }
 
+// awaitStreaming waits for the first stored offset, from which the connector goes on after each stop.
+func (c *connect) awaitStreaming(ctx context.Context, name string) error {
+	_, err := c.awaitResult(ctx, name, func() (bool, error) {
+		var stored struct{ Offsets []struct{} }
+		err := call(ctx, http.MethodGet, c.url+"/connectors/"+name+"/offsets", nil, &stored)
+		return len(stored.Offsets) > 0, err
+	})
+	return err
+}
+
+// halt stops a connector's tasks, and returns when they have sent what they had read.
+func (c *connect) halt(ctx context.Context, name string) error {
+	if err := call(ctx, http.MethodPut, c.url+"/connectors/"+name+"/stop", nil, nil); err != nil {
+		return err
+	}
+	return await(ctx, "Debezium's tasks to stop", 50*time.Millisecond, time.Minute, func() (bool, error) {
+		var status struct{ Tasks []struct{} }
+		err := call(ctx, http.MethodGet, c.url+"/connectors/"+name+"/status", nil, &status)
+		return len(status.Tasks) == 0, err
+	})
+}
+
+// resume returns when the connector's tasks run.
+func (c *connect) resume(ctx context.Context, name string) error {
+	if err := call(ctx, http.MethodPut, c.url+"/connectors/"+name+"/resume", nil, nil); err != nil {
+		return err
+	}
+	return c.awaitTasks(ctx, name)
+}
+
 func (c *connect) remove(ctx context.Context, name string) error {
 	return call(ctx, http.MethodDelete, c.url+"/connectors/"+name, nil, nil)
 }

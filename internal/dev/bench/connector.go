@@ -6,8 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"net/http"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -42,16 +43,10 @@ func (l *lab) measureConnector(ctx context.Context) error {
 	query := server.Query()
 	query.Set("database", database)
 	server.RawQuery = query.Encode()
-	err = l.withSource(ctx, server.String(), orders, func(t *trial) error { return t.raceConnector(ctx, server) })
-	if peer, stopped := errors.AsType[peerError](err); stopped {
-		l.report.addNull("producer_rate_vs_debezium", peer)
-		return nil
-	}
-	return err
+	err = l.withSource(ctx, origin{dialect: sqlServerDialect, columns: sqlServerColumns, url: server.String()}, orders,
+		func(t *trial) error { return t.raceConnector(ctx, server) })
+	return l.report.excusePeer(err, "producer_rate_vs_debezium")
 }
-
-// peerError is a failure of Debezium's, which leaves a null and does not fail the benchmark.
-type peerError struct{ error }
 
 // connector is Debezium's SQL Server connector.
 type connector struct {
@@ -81,12 +76,12 @@ func (t *trial) raceConnector(ctx context.Context, server *url.URL) error {
 	if err := c.add(ctx, c.name, c.settings(server)); err != nil {
 		return peerError{err}
 	}
-	if err := c.awaitStreaming(ctx); err != nil {
+	if err := c.awaitStreaming(ctx, c.name); err != nil {
 		return peerError{err}
 	}
 	// The first round warms the JVM up.
 	for round := range t.repeats + 1 {
-		if err := call(ctx, http.MethodPut, c.url+"/connectors/"+c.name+"/stop", nil, nil); err != nil {
+		if err := c.halt(ctx, c.name); err != nil {
 			return peerError{err}
 		}
 		want, err := t.written(ctx, (*workload).writeMix, t.sourceChanges)
@@ -110,25 +105,39 @@ func (t *trial) raceConnector(ctx context.Context, server *url.URL) error {
 		}
 	}
 	t.report.addRatio("producer_rate_vs_debezium", "source_producer_per_second", "debezium_connector_per_second")
-	return t.compareTopics(ctx, p.name+suffix, c.topic, (t.repeats+1)*t.sourceChanges*11/10)
+	return t.countDiffering(ctx, p.name+suffix, c.topic)
 }
 
-// awaitStreaming waits for the first stored offset, from which the connector goes on after each stop.
-func (c *connector) awaitStreaming(ctx context.Context) error {
-	_, err := c.awaitResult(ctx, c.name, func() (bool, error) {
-		var stored struct{ Offsets []struct{} }
-		err := call(ctx, http.MethodGet, c.url+"/connectors/"+c.name+"/offsets", nil, &stored)
-		return len(stored.Offsets) > 0, err
+// countDiffering counts the records that differ in their key's bytes or in any field but ownFields.
+func (t *trial) countDiffering(ctx context.Context, ours, theirs string) error {
+	differing, byField := 0, map[string]int{}
+	records, err := t.compareTopics(ctx, ours, theirs, func(found []mismatch) {
+		found = slices.DeleteFunc(found, func(m mismatch) bool {
+			return slices.Contains(ownFields, m.path) || strings.HasPrefix(m.path, "schema.") || strings.HasPrefix(m.path, "header.")
+		})
+		for _, m := range found {
+			if byField[m.path]++; byField[m.path] == 1 {
+				log.Printf("  %s first differs: %s", m.path, m)
+			}
+		}
+		if len(found) > 0 {
+			differing++
+		}
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	t.report.add("records_compared", float64(records))
+	t.report.add("records_that_differ", float64(differing))
+	for _, name := range slices.Sorted(maps.Keys(byField)) {
+		t.report.add("records_that_differ_in_"+name, float64(byField[name]))
+	}
+	return nil
 }
 
 // catchUp resumes the connector, and times it from when its task runs until its topic has so many records.
 func (c *connector) catchUp(ctx context.Context, records int64) (cost, error) {
-	if err := call(ctx, http.MethodPut, c.url+"/connectors/"+c.name+"/resume", nil, nil); err != nil {
-		return cost{}, err
-	}
-	if err := c.awaitTasks(ctx, c.name); err != nil {
+	if err := c.resume(ctx, c.name); err != nil {
 		return cost{}, err
 	}
 	return c.awaitResult(ctx, c.name, func() (bool, error) {

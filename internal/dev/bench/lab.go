@@ -50,14 +50,16 @@ func (l *lab) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	value := func(name string) string {
-		_, rest, _ := strings.Cut(variables, name+"='")
-		text, _, _ := strings.Cut(rest, "'")
-		return text
-	}
-	l.brokers, l.postgresURL = value("LSNFLOW_TEST_KAFKA_BROKERS"), value("LSNFLOW_TEST_POSTGRES_URL")
+	l.brokers, l.postgresURL = exported(variables, "LSNFLOW_TEST_KAFKA_BROKERS"), exported(variables, "LSNFLOW_TEST_POSTGRES_URL")
 	l.postgres, err = pgx.Connect(ctx, l.postgresURL)
 	return err
+}
+
+// exported returns one of the variables that the script's env prints.
+func exported(variables, name string) string {
+	_, rest, _ := strings.Cut(variables, name+"='")
+	text, _, _ := strings.Cut(rest, "'")
+	return text
 }
 
 func (l *lab) services(ctx context.Context, command string) (string, error) {

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/lsnflow/lsnflow/internal/dev/mysqld"
 )
 
 // options are the command line's.
@@ -28,6 +30,8 @@ type options struct {
 	largeRows, capMiB        int
 	source                   string
 	sourceChanges            int
+	binlogRows               int
+	mysqlProgram             string
 	binary, directory        string
 	json                     bool
 }
@@ -46,6 +50,8 @@ var groups = []group{
 	{"statements", (*lab).measureStatements},
 	{"methods", (*lab).measureMethods},
 	{"connector", (*lab).measureConnector},
+	{"envelope", (*lab).measureEnvelope},
+	{"binlog", (*lab).measureBinlog},
 	{"spread", (*lab).measureSpread},
 	{"documents", (*lab).measureDocuments},
 	{"larger", (*lab).measureLarger},
@@ -99,7 +105,10 @@ func parseOptions() (o options) {
 	flag.IntVar(&o.largeRows, "large-rows", 200, "rows of 2.5 MB in remedies, which also runs a tenth of them")
 	flag.IntVar(&o.capMiB, "cap-mib", 192, "the resident size at which remedies, codecs and tables kill a command")
 	flag.StringVar(&o.source, "source", "", "for connector: the `URL` of a SQL Server in which to create a database")
-	flag.IntVar(&o.sourceChanges, "source-changes", 100_000, "changes in each run of connector, a multiple of 1000")
+	flag.IntVar(&o.sourceChanges, "source-changes", 100_000, "changes in each run of connector and in envelope, a multiple of 1000")
+	flag.IntVar(&o.binlogRows, "binlog-rows", 1_000_000, "rows in the one transaction of binlog, a multiple of 1000")
+	flag.StringVar(&o.mysqlProgram, "mysqld", os.Getenv(mysqld.ProgramVariable("mysql")),
+		"MySQL's server `program`, instead of the one that deploy/local-services.sh fetches")
 	flag.StringVar(&o.binary, "binary", "", "measure this lsnflow, instead of building one")
 	flag.StringVar(&o.directory, "services", "", "use the set that deploy/local-services.sh runs in this `directory`, instead of a new one")
 	flag.BoolVar(&o.json, "json", false, "print one JSON object")
@@ -113,7 +122,7 @@ func (o options) validate() error {
 			return fmt.Errorf("--figures: no group %q; choose from %s", name, strings.Join(groupNames(), ", "))
 		}
 	}
-	for _, size := range []int{o.changes, o.huge, o.sourceChanges, o.polledRows} {
+	for _, size := range []int{o.changes, o.huge, o.sourceChanges, o.polledRows, o.binlogRows} {
 		if size <= 0 || size%numbers != 0 {
 			return fmt.Errorf("the size %d is not a positive multiple of %d", size, numbers)
 		}

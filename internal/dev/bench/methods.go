@@ -61,8 +61,8 @@ type polledTrial struct {
 
 func (l *lab) withPolled(ctx context.Context, m method, captured []string, measure func(*polledTrial) error) error {
 	return l.withStandIn(ctx, captured, func(plain *trial) (err error) {
-		t := &polledTrial{trial: plain, method: m, rows: &workload{db: plain.db}}
-		statements := []string{"CREATE TABLE dbo." + polledName + " (" + declarations() + m.column + ")"}
+		t := &polledTrial{trial: plain, method: m, rows: &workload{dialect: plain.dialect, db: plain.db, columns: plain.columns}}
+		statements := []string{"CREATE TABLE dbo." + polledName + " (" + sqlServerColumns.declarations() + m.column + ")"}
 		if m.index != "" {
 			statements = append(statements, "CREATE INDEX polls ON dbo."+polledName+" ("+m.index+")")
 		}

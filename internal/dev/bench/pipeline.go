@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -24,20 +25,26 @@ type trial struct {
 
 // withStandIn calls measure with a stand-in that has the named tables, empty and captured.
 func (l *lab) withStandIn(ctx context.Context, tables []string, measure func(*trial) error) error {
-	return l.withSource(ctx, "", tables, measure)
+	return l.withSource(ctx, origin{dialect: sqlServerDialect, columns: sqlServerColumns}, tables, measure)
 }
 
-// withSource is withStandIn for the empty database at sourceURL, if that is set.
-func (l *lab) withSource(ctx context.Context, sourceURL string, tables []string, measure func(*trial) error) (err error) {
+// origin is an empty database, and the columns to give its tables. Without a URL it is the stand-in's.
+type origin struct {
+	dialect dialect
+	columns columnSet
+	// url is for lsnflow. dsn is for the workload's driver, if that takes another form.
+	url, dsn string
+}
+
+// withSource is withStandIn for any origin.
+func (l *lab) withSource(ctx context.Context, o origin, tables []string, measure func(*trial) error) (err error) {
 	t := &trial{lab: l}
 	if t.standIn, err = startStandIn(ctx); err != nil {
 		return err
 	}
 	defer t.stop()
-	if sourceURL != "" {
-		t.Source = sourceURL
-	}
-	if t.workload, err = openWorkload(ctx, t.Source); err != nil {
+	t.Source = cmp.Or(o.url, t.Source)
+	if t.workload, err = openWorkload(ctx, o.dialect, cmp.Or(o.dsn, t.Source), o.columns); err != nil {
 		return err
 	}
 	defer t.db.Close()
@@ -55,18 +62,22 @@ func (l *lab) withSource(ctx context.Context, sourceURL string, tables []string,
 
 var orders = []string{"orders"}
 
+// onlyOrders keeps out the table numbers, which the binlog has too.
+const onlyOrders = "LSNFLOW_TABLES=dbo.orders"
+
 // pipeline has topics and a PostgreSQL database of its own. Every other setting is the default, unless it is given.
 type pipeline struct {
 	*lab
 	name, destinationURL string
 	settings             []string
 	destination          *pgx.Conn
+	columns              columnSet
 }
 
 func uniqueName() string { return "bench_" + strings.ToLower(rand.Text()[:8]) }
 
 func (t *trial) newPipeline(ctx context.Context, settings ...string) (p *pipeline, err error) {
-	p = &pipeline{lab: t.lab, name: uniqueName()}
+	p = &pipeline{lab: t.lab, name: uniqueName(), columns: t.columns}
 	p.destinationURL = strings.Replace(t.postgresURL, "/postgres?", "/"+p.name+"?", 1)
 	p.settings = append(settings, "LSNFLOW_PIPELINE="+p.name, "LSNFLOW_SOURCE_URL="+t.Source, "LSNFLOW_REGISTRY_URL="+t.Registry,
 		"LSNFLOW_KAFKA_BROKERS="+t.brokers, "LSNFLOW_DEST_URL="+p.destinationURL)
@@ -143,24 +154,31 @@ func (p *pipeline) sync(ctx context.Context, events int) (produced, consumed cos
 	return produced, consumed, err
 }
 
-// start runs a worker until stop. failed is called if it ends before that.
-func (p *pipeline) start(ctx context.Context, worker string, failed context.CancelCauseFunc) (stop func()) {
+// start runs a worker until stop, which returns its peak memory. failed is called if it ends before that.
+func (p *pipeline) start(ctx context.Context, worker string, failed context.CancelCauseFunc) (stop func() (peakMiB float64)) {
 	ctx, cancel := context.WithCancel(ctx)
-	ended := make(chan struct{})
+	ended, cmd := make(chan struct{}), command(ctx, p.settings, p.binary, worker)
 	go func() {
 		defer close(ended)
-		if _, err := output(command(ctx, p.settings, p.binary, worker)); ctx.Err() == nil {
+		if _, err := output(cmd); ctx.Err() == nil {
 			failed(errors.Join(fmt.Errorf("lsnflow %s ended early", worker), err))
 		}
 	}()
-	return func() { cancel(); <-ended }
+	return func() float64 {
+		cancel()
+		<-ended
+		if cmd.ProcessState == nil {
+			return 0
+		}
+		return peakMiB(cmd.ProcessState)
+	}
 }
 
 var errDiffers = errors.New("the destination differs from the source")
 
 func (p *pipeline) check(ctx context.Context, table string, want digest) error {
 	var got digest
-	statement := digestStatement(func(c column) string { return c.destinationTerm }) + " FROM dbo." + table
+	statement := p.columns.digestStatement("bigint", func(c column) string { return c.destinationTerm }) + " FROM dbo." + table
 	if err := p.destination.QueryRow(ctx, statement).Scan(got.cells()...); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -43,6 +44,23 @@ func (r *report) addRatio(name, numerator, denominator string) {
 func (r *report) addNull(name string, cause error) {
 	r.find(name).stopped = cause.Error()
 	log.Printf("  %s null: %v", name, cause)
+}
+
+// peerError is a failure of Debezium's, which leaves a null and does not fail the benchmark.
+type peerError struct{ error }
+
+// excusePeer makes a peerError the reason for each of the named figures that has no value. It returns any other error.
+func (r *report) excusePeer(err error, names ...string) error {
+	peer, stopped := errors.AsType[peerError](err)
+	if !stopped {
+		return err
+	}
+	for _, name := range names {
+		if len(r.find(name).runs) == 0 {
+			r.addNull(name, peer)
+		}
+	}
+	return nil
 }
 
 // quantile interpolates between the two nearest values.

@@ -115,17 +115,19 @@ func (l *lab) measureSpread(ctx context.Context) error {
 }
 
 func (l *lab) measureOnce(ctx context.Context, name string, write writer, changes int) error {
-	return l.withStandIn(ctx, orders, func(t *trial) error {
-		p, err := t.caughtUp(ctx)
-		if err != nil {
-			return err
-		}
-		want, err := t.written(ctx, write, changes)
-		if err != nil {
-			return err
-		}
-		return p.measureRun(ctx, name, changes, want)
-	})
+	return l.withStandIn(ctx, orders, func(t *trial) error { return t.measureBacklog(ctx, name, write, changes) })
+}
+
+func (t *trial) measureBacklog(ctx context.Context, name string, write writer, changes int) error {
+	p, err := t.caughtUp(ctx, onlyOrders)
+	if err != nil {
+		return err
+	}
+	want, err := t.written(ctx, write, changes)
+	if err != nil {
+		return err
+	}
+	return p.measureRun(ctx, name, changes, want)
 }
 
 type writer func(w *workload, ctx context.Context, changes int) error

@@ -11,7 +11,7 @@ import (
 
 func TestMixHasItsShares(t *testing.T) {
 	ctx := t.Context()
-	w, err := openWorkload(ctx, testenv.StandIn(t).URL())
+	w, err := openWorkload(ctx, sqlServerDialect, testenv.StandIn(t).URL(), sqlServerColumns)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lsnflow/lsnflow/schema"
@@ -101,6 +102,8 @@ func (c declaration) types() (published schema.Type, sourceType string) {
 		return schema.NewType("decimal", 0, 20, 0), schema.MySQLUnsignedBigint
 	case c.is("decimal"):
 		return plain("decimal"), ""
+	case c.is("float") && strings.Contains(c.columnType, ","):
+		return plain("real"), fmt.Sprintf("float(%d,%d)", c.precision, c.scale)
 	case c.is("float"):
 		return plain("real"), ""
 	case c.is("double"):
@@ -163,7 +166,7 @@ func (c declaration) units() int64 {
 	return c.length
 }
 
-// literalDefault returns the default in quotes, if it is a literal that information_schema is sure to show exactly. MySQL
+// literalDefault returns the default as SQL, if it is a literal that information_schema is sure to show exactly. MySQL
 // gives a literal bare and marks an expression, and MariaDB gives both as SQL.
 func (c declaration) literalDefault(mariaDB bool) string {
 	text := c.byDefault.String
@@ -171,6 +174,8 @@ func (c declaration) literalDefault(mariaDB bool) string {
 	switch {
 	case !c.byDefault.Valid, strings.ContainsAny(text, `?\`), strings.Contains(c.extra, "DEFAULT_GENERATED"):
 		return ""
+	case c.is("bit"):
+		return bitsLiteral(text, c.precision)
 	case !number && !c.isText() && !c.hasDate() && !c.is("time"):
 		return ""
 	case !mariaDB, number && strings.Trim(text, "0123456789.e+-") == "":
@@ -179,4 +184,17 @@ func (c declaration) literalDefault(mariaDB bool) string {
 		return text
 	}
 	return ""
+}
+
+// bitsLiteral turns a default such as b'101' into a literal of the published type.
+func bitsLiteral(text string, width int) string {
+	digits, isLiteral := strings.CutPrefix(text, "b'")
+	bits, err := strconv.ParseUint(strings.TrimSuffix(digits, "'"), 2, 64)
+	switch {
+	case !isLiteral || err != nil:
+		return ""
+	case width == 1:
+		return fmt.Sprint(bits)
+	}
+	return fmt.Sprintf("0x%0*X", (width+7)/8*2, bits)
 }

@@ -157,7 +157,8 @@ func (c *connect) running(ctx context.Context, name string) (bool, error) {
 }
 
 // awaitResult polls done, and returns the time and CPU that the worker took until it held, with the worker's peak.
-func (c *connect) awaitResult(ctx context.Context, name string, done func() (bool, error)) (cost, error) {
+// It fails if one of the named connectors does.
+func (c *connect) awaitResult(ctx context.Context, done func() (bool, error), names ...string) (cost, error) {
 	began, checked := time.Now(), time.Now()
 	before, err := c.usage()
 	if err != nil {
@@ -166,8 +167,10 @@ func (c *connect) awaitResult(ctx context.Context, name string, done func() (boo
 	if err := await(ctx, "Debezium to finish", 50*time.Millisecond, 15*time.Minute, func() (bool, error) {
 		if time.Since(checked) > 2*time.Second {
 			checked = time.Now()
-			if _, err := c.running(ctx, name); err != nil {
-				return false, err
+			for _, name := range names {
+				if _, err := c.running(ctx, name); err != nil {
+					return false, err
+				}
 			}
 		}
 		return done()
@@ -196,11 +199,20 @@ func (c *connect) usage() (cost, error) {
 
 // awaitStreaming waits for the first stored offset, from which the connector goes on after each stop.
 func (c *connect) awaitStreaming(ctx context.Context, name string) error {
-	_, err := c.awaitResult(ctx, name, func() (bool, error) {
+	_, err := c.awaitResult(ctx, func() (bool, error) {
 		var stored struct{ Offsets []struct{} }
 		err := call(ctx, http.MethodGet, c.url+"/connectors/"+name+"/offsets", nil, &stored)
 		return len(stored.Offsets) > 0, err
-	})
+	}, name)
+	return err
+}
+
+// awaitRecord returns when a connector has published to the first partition of a topic.
+func (l *lab) awaitRecord(ctx context.Context, c *connect, name, topic string) error {
+	_, err := c.awaitResult(ctx, func() (bool, error) {
+		end, _ := l.endOf(ctx, topic) // the topic appears with its first record
+		return end > 0, nil
+	}, name)
 	return err
 }
 

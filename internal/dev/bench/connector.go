@@ -140,19 +140,19 @@ func (c *connector) catchUp(ctx context.Context, records int64) (cost, error) {
 	if err := c.resume(ctx, c.name); err != nil {
 		return cost{}, err
 	}
-	return c.awaitResult(ctx, c.name, func() (bool, error) {
+	return c.awaitResult(ctx, func() (bool, error) {
 		ends, _ := c.admin.ListEndOffsets(ctx, c.topic) // the topic appears with its first record
 		end, _ := ends.Lookup(c.topic, 0)
 		if end.Offset > records {
 			return false, fmt.Errorf("topic %s has %d records, not %d", c.topic, end.Offset, records)
 		}
 		return end.Offset == records, nil
-	})
+	}, c.name)
 }
 
 func (c *connector) settings(server *url.URL) map[string]string {
 	password, _ := server.User.Password()
-	return map[string]string{
+	settings := map[string]string{
 		"connector.class":                           "io.debezium.connector.sqlserver.SqlServerConnector",
 		"database.hostname":                         server.Hostname(),
 		"database.port":                             server.Port(),
@@ -173,14 +173,10 @@ func (c *connector) settings(server *url.URL) map[string]string {
 		"topic.creation.default.replication.factor": "1",
 		"heartbeat.interval.ms":                     "1000",
 
-		"data.query.mode":                    "direct",
-		"max.iteration.transactions":         "5000",
-		"streaming.fetch.size":               "10000",
-		"max.batch.size":                     "8192",
-		"max.queue.size":                     "32768",
-		"poll.interval.ms":                   "100",
-		"producer.override.batch.size":       "1000000",
-		"producer.override.linger.ms":        "20",
-		"producer.override.compression.type": "snappy",
+		"data.query.mode":            "direct",
+		"max.iteration.transactions": "5000",
+		"streaming.fetch.size":       "10000",
 	}
+	maps.Copy(settings, forRate)
+	return settings
 }

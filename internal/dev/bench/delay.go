@@ -40,10 +40,14 @@ func (l *lab) measureDelay(ctx context.Context) error {
 		if err := p.check(ctx, "orders", want); err != nil {
 			return err
 		}
-		l.report.add("delay_median_ms", quantile(delays, 0.5))
-		l.report.add("delay_p99_ms", quantile(delays, 0.99))
+		l.report.addDelays("delay", delays)
 		return nil
 	})
+}
+
+func (r *report) addDelays(name string, delays []float64) {
+	r.add(name+"_median_ms", quantile(delays, 0.5))
+	r.add(name+"_p99_ms", quantile(delays, 0.99))
 }
 
 // sent is a transaction, known by the highest id that it inserts.

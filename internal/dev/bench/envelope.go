@@ -74,21 +74,11 @@ func (t *trial) publishTwice(ctx context.Context) (ours, theirs string, err erro
 	if _, err := p.once(ctx, "produce", new(producer.Summary)); err != nil {
 		return "", "", err
 	}
-	if err := t.awaitMarker(ctx, c, theirs); err != nil {
+	// Once the connector has read the marker and stopped, its topics are whole.
+	if err := errors.Join(t.awaitRecord(ctx, c, theirs, theirs+".dbo.marker"), c.halt(ctx, theirs)); err != nil {
 		return "", "", peerError{err}
 	}
 	return p.name, theirs, nil
-}
-
-// awaitMarker returns when the connector has published the last change, and all before it.
-func (t *trial) awaitMarker(ctx context.Context, c *connect, name string) error {
-	if _, err := c.awaitResult(ctx, name, func() (bool, error) {
-		end, _ := t.endOf(ctx, name+".dbo.marker") // the topic appears with its first record
-		return end > 0, nil
-	}); err != nil {
-		return err
-	}
-	return c.halt(ctx, name)
 }
 
 func (t *trial) compareEnvelopes(ctx context.Context, ours, theirs string) error {

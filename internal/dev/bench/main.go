@@ -22,7 +22,6 @@ import (
 type options struct {
 	groups                   string
 	changes, repeats         int
-	sinkRepeats              int
 	factor, huge             int
 	delayTime                time.Duration
 	tables                   int
@@ -46,6 +45,8 @@ type group struct {
 var groups = []group{
 	{"inserts", (*lab).measureInserts},
 	{"mix", (*lab).measureMix},
+	{"sink", (*lab).measureSink},
+	{"pipeline", (*lab).measurePipeline},
 	{"delay", (*lab).measureDelay},
 	{"statements", (*lab).measureStatements},
 	{"methods", (*lab).measureMethods},
@@ -93,9 +94,8 @@ func groupNames() []string {
 
 func parseOptions() (o options) {
 	flag.StringVar(&o.groups, "figures", strings.Join(groupNames(), ","), "the groups of figures to measure")
-	flag.IntVar(&o.changes, "changes", 1_000_000, "changes in each run of inserts and mix, a multiple of 1000")
-	flag.IntVar(&o.repeats, "repeats", 3, "runs of inserts, mix and a long comparison, of which the median counts")
-	flag.IntVar(&o.sinkRepeats, "debezium-repeats", 3, "how many of mix's runs Debezium's sink joins")
+	flag.IntVar(&o.changes, "changes", 1_000_000, "changes in each run of inserts, mix, sink and pipeline, a multiple of 1000")
+	flag.IntVar(&o.repeats, "repeats", 3, "runs of each of those, and of a long comparison, of which the median counts")
 	flag.IntVar(&o.factor, "factor", 10, "how many times the changes larger has")
 	flag.IntVar(&o.huge, "transaction-rows", 5_000_000, "rows in the one transaction, a multiple of 1000")
 	flag.DurationVar(&o.delayTime, "delay-time", 20*time.Second, "how long delay and methods write for")

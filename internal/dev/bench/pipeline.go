@@ -174,6 +174,23 @@ func (p *pipeline) start(ctx context.Context, worker string, failed context.Canc
 	}
 }
 
+// workerPeaks is each worker's peak memory, in MiB.
+type workerPeaks struct{ producer, consumer float64 }
+
+func (r *report) addPeaks(name string, peaks workerPeaks) {
+	r.add(name+"_producer_peak_mib", peaks.producer)
+	r.add(name+"_consumer_peak_mib", peaks.consumer)
+}
+
+// whileRunning runs both workers until watch returns. Its context ends if either of them does.
+func (p *pipeline) whileRunning(ctx context.Context, watch func(context.Context, context.CancelCauseFunc) error) (workerPeaks, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	stopProducer, stopConsumer := p.start(ctx, "produce", fail), p.start(ctx, "consume", fail)
+	err := watch(ctx, fail)
+	return workerPeaks{stopProducer(), stopConsumer()}, cmp.Or(context.Cause(ctx), err)
+}
+
 var errDiffers = errors.New("the destination differs from the source")
 
 func (p *pipeline) check(ctx context.Context, table string, want digest) error {

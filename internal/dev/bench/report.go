@@ -35,9 +35,11 @@ func (r *report) add(name string, value float64) {
 	log.Printf("  %s %g", name, rounded(value))
 }
 
+func (r *report) median(name string) float64 { return quantile(r.find(name).runs, 0.5) }
+
 // addRatio divides the medians of two figures.
 func (r *report) addRatio(name, numerator, denominator string) {
-	r.add(name, quantile(r.find(numerator).runs, 0.5)/quantile(r.find(denominator).runs, 0.5))
+	r.add(name, r.median(numerator)/r.median(denominator))
 }
 
 // addNull reports a figure whose peer could not run.

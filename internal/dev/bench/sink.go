@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -14,73 +15,99 @@ import (
 // sinkTasks is one for each core of the machine that docs/internals/performance.md describes. Each needs a partition.
 const sinkTasks = 2
 
+// sinkSession is those of the consumer's PostgreSQL session settings that bear on speed.
+const sinkSession = "-c jit=off -c random_page_cost=1.1 -c work_mem=64MB -c temp_buffers=64MB -c default_statistics_target=1"
+
+// sinkWay is one of the sink's two ways to write a batch.
+type sinkWay struct {
+	figure string
+	unnest bool
+}
+
+var sinkWays = []sinkWay{{"debezium_sink_unnest", true}, {"debezium_sink_rows", false}}
+
 // sink is Debezium's JDBC sink. It reads the same changes as the consumer, from a topic in Debezium's own schemas,
 // into a table that the consumer created.
 type sink struct {
 	*trial
 	feed    *pipeline
 	connect *connect
-	// stopped is why the sink has no figure.
-	stopped error
 }
 
-// newSink comes before the changes are written.
-func (t *trial) newSink(ctx context.Context) (s *sink, err error) {
-	s = &sink{trial: t}
-	if t.sinkRepeats < 1 {
-		s.stopped = errors.New("--debezium-repeats is 0")
-		return s, nil
-	}
-	s.feed, err = t.caughtUp(ctx, "LSNFLOW_SCHEMA_MODE=debezium", "LSNFLOW_TOPIC_PARTITIONS="+strconv.Itoa(sinkTasks))
-	return s, err
+// measureSink alternates the consumer with both ways of the sink, of which the faster counts.
+func (l *lab) measureSink(ctx context.Context) error {
+	err := l.withSource(ctx, origin{dialect: sqlServerDialect, columns: sqlServerUnnestable}, orders, func(t *trial) error {
+		pipelines, err := t.severalCaughtUp(ctx, l.repeats)
+		if err != nil {
+			return err
+		}
+		s := &sink{trial: t}
+		if s.feed, err = t.caughtUp(ctx, "LSNFLOW_SCHEMA_MODE=debezium", "LSNFLOW_TOPIC_PARTITIONS="+strconv.Itoa(sinkTasks)); err != nil {
+			return err
+		}
+		want, err := t.written(ctx, (*workload).writeMix, l.changes)
+		if err != nil {
+			return err
+		}
+		if _, err := s.feed.produce(ctx, l.changes); err != nil {
+			return err
+		}
+		if s.connect, err = t.startConnect(ctx); err != nil {
+			return peerError{err}
+		}
+		defer s.connect.stop()
+		return s.race(ctx, pipelines, want)
+	})
+	return l.report.excusePeer(err, "consumer_rate_vs_debezium")
 }
 
-func (s *sink) close() {
-	if s.connect != nil {
-		s.connect.stop()
+func (s *sink) race(ctx context.Context, pipelines []*pipeline, want digest) error {
+	if err := s.warmUp(ctx); err != nil {
+		return peerError{err}
 	}
+	for _, p := range pipelines {
+		if err := errors.Join(p.measureRun(ctx, "beside_sink", s.changes, want), p.dropDestination(ctx)); err != nil {
+			return err
+		}
+		for _, way := range sinkWays {
+			if err := s.timeRun(ctx, way, want); err != nil {
+				return peerError{err}
+			}
+		}
+	}
+	best := 0.0
+	for _, way := range sinkWays {
+		best = max(best, s.report.median(way.figure+"_per_second"))
+	}
+	s.report.add("consumer_rate_vs_debezium", s.report.median("beside_sink_consumer_per_second")/best)
+	return nil
 }
 
-func (s *sink) measure(ctx context.Context, want digest) {
-	if s.stopped == nil && s.connect == nil {
-		s.stopped = s.warmUp(ctx)
-	}
-	if s.stopped == nil {
-		s.stopped = s.timeRun(ctx, want)
-	}
-}
-
-// warmUp lets the JVM compile the sink on the first tenth of the changes.
-func (s *sink) warmUp(ctx context.Context) (err error) {
-	if _, err := s.feed.produce(ctx, s.changes); err != nil {
-		return err
-	}
+// warmUp lets the JVM compile each way on the first tenth of the changes.
+func (s *sink) warmUp(ctx context.Context) error {
 	log.Println("warming up Debezium's sink")
-	if s.connect, err = s.startConnect(ctx); err != nil {
-		return err
+	for _, way := range sinkWays {
+		name := uniqueName()
+		if _, err := s.applyUpTo(ctx, way, name, s.nextID/10); err != nil {
+			return err
+		}
+		if err := s.connect.remove(ctx, name); err != nil {
+			return err
+		}
 	}
-	name := uniqueName()
-	if _, err := s.applyUpTo(ctx, name, s.nextID/10); err != nil {
-		return err
-	}
-	return s.connect.remove(ctx, name)
+	return nil
 }
 
-func (s *sink) timeRun(ctx context.Context, want digest) error {
+func (s *sink) timeRun(ctx context.Context, way sinkWay, want digest) error {
 	name := uniqueName()
-	took, err := s.applyUpTo(ctx, name, s.nextID)
+	took, err := s.applyUpTo(ctx, way, name, s.nextID)
 	if err != nil {
 		return err
 	}
-	// The last updates and deletes may follow in one more batch, which is not timed.
-	var differs error
-	if err := await(ctx, "the sink's last batch", 200*time.Millisecond, 20*time.Second, func() (bool, error) {
-		differs = s.feed.check(ctx, name, want)
-		return differs == nil, nil
-	}); err != nil {
-		return errors.Join(err, differs)
+	if err := s.feed.awaitLastBatch(ctx, name, want); err != nil {
+		return err
 	}
-	s.report.addCost("debezium_sink", took, s.changes)
+	s.report.addCost(way.figure, took, s.changes)
 	if err := s.connect.remove(ctx, name); err != nil {
 		return err
 	}
@@ -88,37 +115,51 @@ func (s *sink) timeRun(ctx context.Context, want digest) error {
 	return err
 }
 
-// applyUpTo runs a new connector into a new table, until every task has inserted the ids just below end.
-// The clock starts once the tasks run.
-func (s *sink) applyUpTo(ctx context.Context, name string, end int) (cost, error) {
-	const lastRows = 30 // a block's upper half is never deleted
-	end -= end % (2 * lastRows)
+// applyUpTo runs a new connector into a new table, until it has the ids below end. The clock starts once the tasks run.
+func (s *sink) applyUpTo(ctx context.Context, way sinkWay, name string, end int) (cost, error) {
 	if _, err := s.feed.destination.Exec(ctx, "CREATE TABLE dbo."+name+" (LIKE dbo.orders INCLUDING ALL)"); err != nil {
 		return cost{}, err
 	}
 	if err := s.settle(ctx); err != nil {
 		return cost{}, err
 	}
-	if err := s.connect.add(ctx, name, s.settings(name)); err != nil {
+	if err := s.connect.add(ctx, name, s.feed.sinkSettings(s.feed.name+"."+sandbox.Database+".dbo.orders", name, way.unnest)); err != nil {
 		return cost{}, err
 	}
-	return s.connect.awaitResult(ctx, name, func() (bool, error) {
-		var count int
-		err := s.feed.destination.QueryRow(ctx, "SELECT COUNT(*) FROM dbo."+name+" WHERE id >= $1 AND id < $2", end-lastRows, end).Scan(&count)
-		return count == lastRows, err
-	})
+	return s.connect.awaitResult(ctx, func() (bool, error) { return s.feed.hasMixUpTo(ctx, name, end) }, name)
 }
 
-// settings leave dialect.postgres.unnest.insert.enabled off: with it, the sink sends a date as its count of days, and fails.
-func (s *sink) settings(table string) map[string]string {
+// hasMixUpTo reports whether a table has the mix's last rows below an id. They are enough to come from every partition.
+func (p *pipeline) hasMixUpTo(ctx context.Context, table string, end int) (bool, error) {
+	const lastRows = 30 // a block's upper half is never deleted
+	end -= end % (2 * lastRows)
+	var count int
+	err := p.destination.QueryRow(ctx, "SELECT COUNT(*) FROM dbo."+table+" WHERE id >= $1 AND id < $2", end-lastRows, end).Scan(&count)
+	return count == lastRows, err
+}
+
+// awaitLastBatch is check for the sink, whose last updates and deletes may follow in one more batch, which is not timed.
+func (p *pipeline) awaitLastBatch(ctx context.Context, table string, want digest) error {
+	var differs error
+	if err := await(ctx, "the sink's last batch", 200*time.Millisecond, 20*time.Second, func() (bool, error) {
+		differs = p.check(ctx, table, want)
+		return differs == nil, nil
+	}); err != nil {
+		return errors.Join(err, differs)
+	}
+	return nil
+}
+
+// sinkSettings have the sink write a topic to a table in the pipeline's database.
+func (p *pipeline) sinkSettings(topic, table string, unnest bool) map[string]string {
 	const batchSize = "5000"
-	server := s.feed.destination.Config()
+	server := p.destination.Config()
 	return map[string]string{
 		"connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector",
 		"tasks.max":       strconv.Itoa(sinkTasks),
-		"topics":          s.feed.name + "." + sandbox.Database + ".dbo.orders",
-		"connection.url": fmt.Sprintf("jdbc:postgresql://%s:%d/%s?reWriteBatchedInserts=true&stringtype=unspecified",
-			server.Host, server.Port, server.Database),
+		"topics":          topic,
+		"connection.url": fmt.Sprintf("jdbc:postgresql://%s:%d/%s?reWriteBatchedInserts=%t&stringtype=unspecified&options=%s",
+			server.Host, server.Port, server.Database, !unnest, url.QueryEscape(sinkSession)),
 		"connection.username":    server.User,
 		"connection.password":    server.Password,
 		"collection.name.format": "dbo." + table,
@@ -127,6 +168,7 @@ func (s *sink) settings(table string) map[string]string {
 		"delete.enabled":         "true",
 		"schema.evolution":       "none",
 
+		"dialect.postgres.unnest.insert.enabled":      strconv.FormatBool(unnest),
 		"batch.size":                                  batchSize,
 		"use.reduction.buffer":                        "true",
 		"consumer.override.max.poll.records":          batchSize,

@@ -35,23 +35,18 @@ func (l *lab) measureInserts(ctx context.Context) error {
 	})
 }
 
-// measureMix alternates the producer with a bare scan, and the consumer with Debezium's sink.
+// measureMix alternates the producer with a bare scan.
 func (l *lab) measureMix(ctx context.Context) error {
 	return l.withStandIn(ctx, orders, func(t *trial) error {
 		pipelines, err := t.severalCaughtUp(ctx, l.repeats)
 		if err != nil {
 			return err
 		}
-		peer, err := t.newSink(ctx)
-		if err != nil {
-			return err
-		}
-		defer peer.close()
 		want, err := t.written(ctx, (*workload).writeMix, l.changes)
 		if err != nil {
 			return err
 		}
-		for run, p := range pipelines {
+		for _, p := range pipelines {
 			scanned, err := t.bareScan(ctx, changeRowsQuery(), l.changes*13/10) // an update has two change rows
 			if err != nil {
 				return err
@@ -60,16 +55,8 @@ func (l *lab) measureMix(ctx context.Context) error {
 			if err := errors.Join(p.measureRun(ctx, "mix", l.changes, want), p.dropDestination(ctx)); err != nil {
 				return err
 			}
-			if run < l.sinkRepeats {
-				peer.measure(ctx, want)
-			}
 		}
 		l.report.addRatio("producer_cpu_vs_scan", "mix_producer_cpu_micros_each", "scan_cpu_micros_each")
-		if peer.stopped != nil {
-			l.report.addNull("consumer_rate_vs_debezium", peer.stopped)
-		} else {
-			l.report.addRatio("consumer_rate_vs_debezium", "mix_consumer_per_second", "debezium_sink_per_second")
-		}
 		return nil
 	})
 }

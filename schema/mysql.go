@@ -31,7 +31,7 @@ func mysqlFormOf(column Column, inKey bool, mode Mode) form {
 	case name == "float" && kind == KindReal && mode == Debezium:
 		return formOf(Type{Name: "float"}, mode)
 	case kind == KindDateTimeOffset && mode == Debezium && !inKey:
-		// Debezium writes all the digits that a TIMESTAMP has. A key's bytes must stay the same when it gets more.
+		// Debezium's changes have all of a TIMESTAMP's digits. A key's bytes must stay the same when it gets more.
 		f.encode = isoForm(f.avro, timeLayout(KindDateTime, column.Type.Scale)+"Z07:00").encode
 	case name == MySQLYear && kind == KindInt:
 		f.avro = timeType("int", "Year")

@@ -45,7 +45,7 @@ var knownDifferences = []difference{
 	differs("`source.snapshot` of a load", `source\.snapshot`, func(m mismatch) bool { return m.isLoad() && m.ours == "true" && m.theirs != "false" }),
 	differs("`source.file`, `pos` and time of a load", `source\.(file|pos|ts_.s)`, mismatch.isLoad),
 	differs("Key schemas", `schema\.key\.key_.*/(connect\.parameters|precision|default|connect\.default)`, anyValues),
-	differs("TIMESTAMP in a key", `key|`+inImage+`key_stamp`, isShorterStamp),
+	differs("TIMESTAMP in a key", `key|`+inImage+`key_stamp`, func(m mismatch) bool { return isTrimmed(m.ours, m.theirs) }),
 	differs("NULL in a column with a default", inImage+`whole`, func(m mismatch) bool { return m.ours == nil && m.theirs == int32(-7) }),
 	differs("`DEFAULT CURRENT_TIMESTAMP`", inSchema+`clock_.*`+ofDefault, onlyTheirs),
 	differs("The default of a binary column", inSchema+`varied_bytes`+ofDefault, anyValues),
@@ -53,8 +53,10 @@ var knownDifferences = []difference{
 	differs("Geometry", `(`+inImage+`|`+inSchema+`)geo_.*`, isSameGeometry),
 	differs("JSON in a change", inImage+`document`, func(m mismatch) bool { return !m.isLoad() && isSameJSON(m) }),
 	differs("FLOAT in a load", inImage+`single`, func(m mismatch) bool { return m.isLoad() && isRoundedToSixDigits(m) }),
+	differs("TIMESTAMP in a load", inImage+`stamp[36]`, func(m mismatch) bool { return m.isLoad() && isTrimmed(m.theirs, m.ours) }),
 	differs("An ENUM member with a comma, in a change", inImage+`odd_choice`, func(m mismatch) bool { return m.ours == "a,b" && m.theirs == `a\,b` }),
 	differs("BOOL in a table that Debezium saw created", `(`+inImage+`|`+inSchema+`)late_flag.*`, anyValues),
+	differs("REAL in such a table", `(`+inImage+`|`+inSchema+`)late_real.*`, anyValues),
 	differs("YEAR 0000", inImage+`years`, func(m mismatch) bool { return m.ours == int32(0) }),
 	differs("A date before the year 100", inImage+`early_day`, isInAnotherCentury),
 	differs("Zero dates", `(`+inImage+`|`+inSchema+`)zero_day.*`, anyValues),
@@ -67,9 +69,17 @@ func onlyOurs(m mismatch) bool   { return m.theirs == absent{} }
 func onlyTheirs(m mismatch) bool { return m.ours == absent{} }
 func sameType(m mismatch) bool   { return reflect.TypeOf(m.ours) == reflect.TypeOf(m.theirs) }
 
-func isShorterStamp(m mismatch) bool {
-	ours, theirs := fmt.Sprintf("%s", m.ours), fmt.Sprintf("%s", m.theirs)
-	return strings.HasSuffix(ours, "2024-02-29T12:00:00.5Z") && strings.HasSuffix(theirs, "2024-02-29T12:00:00.500Z")
+var trailingZeros = regexp.MustCompile(`\.?0*Z$`)
+
+// isTrimmed reports whether a time is another without its trailing zeros. Each may be the bytes of a key, after their length.
+func isTrimmed(short, long any) bool {
+	text := func(value any) string {
+		if key, isKey := value.([]byte); isKey {
+			return string(key[1:])
+		}
+		return fmt.Sprint(value)
+	}
+	return text(short) == trailingZeros.ReplaceAllString(text(long), "Z")
 }
 
 func lacksGenerated(m mismatch) bool {
@@ -80,7 +90,7 @@ func lacksGenerated(m mismatch) bool {
 func isSameGeometry(m mismatch) bool {
 	ours, isValue := m.ours.([]byte)
 	if !isValue {
-		return onlyTheirs(m) || m.ours == "bytes" && m.theirs == "record"
+		return onlyTheirs(m) || m.ours == "bytes" && (m.theirs == "record" || m.theirs == "io.debezium.data.geometry.Geometry")
 	}
 	srid, _ := m.theirRecord[m.path+".srid"].(int32)
 	wkb, _ := m.theirRecord[m.path+".wkb"].([]byte)

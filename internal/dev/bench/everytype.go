@@ -116,7 +116,7 @@ func everyType(name, nullability string) edgeTable {
 }
 
 // lateTable is created while both producers run.
-var lateTable = edgeTable{name: "late", definitions: "id serial PRIMARY KEY, late_flag bool, twice real", changes: "INSERT late VALUES (1, 5, 0.1)"}
+var lateTable = edgeTable{name: "late", definitions: "id serial PRIMARY KEY, late_flag bool, late_real real", changes: "INSERT late VALUES (1, 5, 0.1)"}
 
 var edgeTables = []edgeTable{
 	everyType("nullable", "NULL"),
@@ -142,8 +142,8 @@ var edgeTables = []edgeTable{
 		"UPDATE wide_key SET other = 1; UPDATE wide_key SET varied = 'É'; DELETE FROM wide_key",
 	},
 	{
-		"stamp_key", "key_stamp timestamp(3) PRIMARY KEY",
-		"INSERT stamp_key VALUES ('2024-02-29 12:00:00.5')",
+		"stamp_key", "key_stamp timestamp(3) PRIMARY KEY, other int",
+		"INSERT stamp_key VALUES ('2024-02-29 12:00:00.5', 0)",
 		"DELETE FROM stamp_key",
 	},
 	{

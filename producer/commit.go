@@ -90,10 +90,13 @@ func (p *publisher) commit(ctx context.Context) error {
 	for _, t := range p.unsaved {
 		t.noteCommit()
 	}
+	p.lastCut = time.Now()
+	if len(p.unsaved) > 0 {
+		p.lastWork = p.lastCut
+	}
 	p.unsaved = nil
 	p.mustCommit = false
 	p.pending, p.overtaken = Summary{}, 0
-	p.lastCut = time.Now()
 	return nil
 }
 

@@ -48,7 +48,8 @@ type Config struct {
 	// ParkOversize sets a larger event's key aside, instead of stopping.
 	ParkOversize bool
 
-	// PollInterval is the time between polls of an idle source. The default is 100 ms.
+	// PollInterval is the time between polls of an idle source. The default is 100 ms. After a minute with nothing to
+	// publish it is at least a second, unless a table is polled.
 	PollInterval time.Duration
 	// LoadChunkRows bounds one read of a load. The default is 10,000.
 	LoadChunkRows int

@@ -37,7 +37,8 @@ type publisher struct {
 	pending   Summary
 	overtaken int64
 	records   recordStore
-	lastCut   time.Time
+	// lastWork is the time of the last cut that changed a table's record.
+	lastCut, lastWork time.Time
 }
 
 func (w *worker) newPublisher(ctx context.Context) (*publisher, error) {
@@ -45,7 +46,7 @@ func (w *worker) newPublisher(ctx context.Context) (*publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &publisher{worker: w, tx: tx}, nil
+	return &publisher{worker: w, tx: tx, lastWork: time.Now()}, nil
 }
 
 func (p *publisher) prepare(t *table) (err error) {

@@ -66,7 +66,7 @@ func (s *session) run(ctx context.Context) (err error) {
 			return err
 		}
 		if !busy {
-			if err := s.loader.await(ctx, s.worker.config.PollInterval-time.Since(began)); err != nil {
+			if err := s.loader.await(ctx, s.out.pollInterval(began)-time.Since(began)); err != nil {
 				return err
 			}
 		}

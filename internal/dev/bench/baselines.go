@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"time"
+
+	"github.com/lsnflow/lsnflow/internal/heap"
 )
 
 // discard takes the driver's value without converting or copying it.
@@ -21,8 +23,10 @@ func changeRowsQuery() string {
 		" FROM cdc.dbo_orders_CT ORDER BY [__$start_lsn], [__$command_id], [__$seqval], [__$operation]"
 }
 
-// scan reads a query's rows through the driver, does nothing with them, and prints their count.
+// scan reads a query's rows through the driver, does nothing with them, and prints their count. It has the workers'
+// settings for the garbage collector.
 func scan(ctx context.Context) error {
+	heap.Tune()
 	db, err := sql.Open("sqlserver", os.Getenv(sourceVariable))
 	if err != nil {
 		return err

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/lsnflow/lsnflow/internal/retry"
 )
 
 const (
@@ -12,6 +14,8 @@ const (
 	slowPoll    = 700 * time.Millisecond
 	pollSilence = 300 * time.Millisecond
 	pollsSeen   = 5
+	// quietMinute is the wait for a producer to slow down, and quietSpan holds three audits.
+	quietMinute, quietSpan = 62 * time.Second, 30 * time.Second
 )
 
 func tableNames(count int) []string {
@@ -29,7 +33,42 @@ func (l *lab) measureStatements(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return l.withStandIn(ctx, tableNames(5), func(t *trial) error { return t.countQuiet(ctx) })
+}
+
+// countQuiet counts every request of a producer that has had nothing to do for a minute: polls, audits and its watch on
+// the capture job. Then it times one change until the destination has it.
+func (t *trial) countQuiet(ctx context.Context) error {
+	p, err := t.caughtUp(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	defer p.start(ctx, "produce", fail)()
+	defer p.start(ctx, "consume", fail)()
+	var counts [2]int
+	for i, wait := range []time.Duration{quietMinute, quietSpan} {
+		if retry.Sleep(ctx, wait) != nil {
+			return context.Cause(ctx)
+		}
+		if counts[i], err = t.statements(ctx); err != nil {
+			return err
+		}
+	}
+	t.report.add("statements_per_quiet_second", float64(counts[1]-counts[0])/quietSpan.Seconds())
+	if err := t.exec(ctx, t.insert("orders_0", 1)+"EXEC sys.sp_cdc_scan"); err != nil {
+		return err
+	}
+	written := time.Now()
+	err = await(ctx, "the change", 5*time.Millisecond, time.Minute, func() (arrived bool, err error) {
+		err = p.destination.QueryRow(ctx, "SELECT EXISTS (SELECT FROM dbo.orders_0)").Scan(&arrived)
+		return arrived, err
+	})
+	if err == nil {
+		t.report.add("delay_after_quiet_ms", float64(time.Since(written).Milliseconds()))
+	}
+	return err
 }
 
 func (t *trial) countPolls(ctx context.Context, tables int) error {

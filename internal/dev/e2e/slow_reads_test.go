@@ -165,3 +165,25 @@ func TestAReadOfChangesGoesOnFromWhereItMetCapturesLock(t *testing.T) {
 		"(id=2)": {"c  > 2|0", "u 2|0 > 2|1"},
 	})
 }
+
+func TestAReadOfSeveralTablesGoesOnInTheOneThatMetCapturesLock(t *testing.T) {
+	t.Parallel()
+	p, servers := newEmbedded(t, testenv.SQLite(t))
+	rows := map[string]int{"A": 2, "B": 5, "C": 2}
+	for table := range rows {
+		p.create(table, idAndValue)
+	}
+	p.sync()
+	p.exec("EXEC sys.sp_cdc_stop_job")
+	for table, count := range rows {
+		p.insert(table, idRows("%d, 0", 1, count)...)
+	}
+	p.exec("EXEC sys.sp_cdc_scan", "EXEC sys.sp_cdc_start_job")
+	servers.SQLServer.FailNextAfter("[__$update_mask]", 1222, 3)
+	p.expectOneWarning("waiting for capture")
+	for table, count := range rows {
+		if got := len(p.events(table)); got != count {
+			t.Errorf("%s has %d events, want %d", table, got, count)
+		}
+	}
+}

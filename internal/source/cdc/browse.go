@@ -134,13 +134,14 @@ func (b *browser) readWindow(ctx context.Context, first, last schema.LSN, handle
 	if len(commits) == mostWindowCommits && w.last().LSN.Compare(last) < 0 {
 		last = w.last().LSN
 	}
-	err = b.method.changes(ctx, b.table, source.Position{LSN: first}, last, func(c *change) error {
+	read := b.method.newChangeRead(ctx, b.table, source.Position{LSN: first}, last, func(c *change) error {
 		c.SourceTime = time.Time{}
 		if at := w.search(c.CommitLSN); at < len(commits) && commits[at].LSN == c.CommitLSN {
 			c.SourceTime = b.zone.time(commits[at])
 		}
 		return handle(b.table.Table, &c.Change)
 	})
+	err = b.method.changes(ctx, read)
 	// Cleanup can also leave half of an update, so it is looked for even after an error.
 	marks, marksErr := b.method.marks(ctx)
 	if start := marks.starts[b.table.instance.ID]; marksErr == nil && (start.IsZero() || start.Compare(first) > 0) {

@@ -118,7 +118,7 @@ func (c *capture) Next(ctx context.Context, changes int) (more bool, err error) 
 	return w.more, nil
 }
 
-// Read goes table by table.
+// Read goes table by table, in one batch.
 func (c *capture) Read(ctx context.Context, emit func(table int, change *source.Change) error) error {
 	w := &c.window
 	if len(w.commits) == 0 {
@@ -136,30 +136,33 @@ func (c *capture) Read(ctx context.Context, emit func(table int, change *source.
 		return err
 	}
 	slices.Sort(changed)
-	began := c.at
 	c.lastCommits, c.lastChanges = len(w.commits), 0
+	var reads []*changeRead
 	for _, table := range changed {
-		err := c.readTable(ctx, table, began, emit)
-		if fault.Permanent(err) {
-			// Cleanup or DDL during the read would explain it, and has a better remedy.
-			return cmp.Or(c.confirmRead(ctx), err)
+		if after, unread := c.resumeAfter(c.streams[table]); unread {
+			reads = append(reads, c.method.newChangeRead(ctx, c.streams[table].changes, after, w.last().LSN, c.emitter(table, emit)))
 		}
-		if err != nil {
-			return err
-		}
+	}
+	err = c.method.changes(ctx, reads...)
+	if fault.Permanent(err) {
+		// Cleanup or DDL during the read would explain it, and has a better remedy.
+		return cmp.Or(c.confirmRead(ctx), err)
+	}
+	if err != nil {
+		return err
 	}
 	c.emitting = nil
 	c.emitted = true
 	return nil
 }
 
-func (c *capture) readTable(ctx context.Context, table int, began source.Progress, emit func(int, *source.Change) error) error {
-	s, w := c.streams[table], &c.window
-	after := source.Position{LSN: began.LSN.Next()}
-	if unfinished := began.Window; unfinished != nil {
+// resumeAfter says where a table's changes in the window begin, unless an earlier session has published all of them.
+func (c *capture) resumeAfter(s *stream) (after source.Position, unread bool) {
+	after = source.Position{LSN: c.at.LSN.Next()}
+	if unfinished := c.at.Window; unfinished != nil {
 		switch s.Table.Name.Compare(unfinished.Table) {
 		case -1:
-			return nil
+			return after, false
 		case 0:
 			after = unfinished.Position
 		}
@@ -168,12 +171,17 @@ func (c *capture) readTable(ctx context.Context, table int, began source.Progres
 	if start := s.Cursor.Recording.Start; start.Compare(after.LSN) > 0 {
 		after = source.Position{LSN: start}
 	}
+	return after, true
+}
+
+// emitter completes each of a table's changes, and notes its place for Confirm.
+func (c *capture) emitter(table int, emit func(int, *source.Change) error) func(*change) error {
+	s, w := c.streams[table], &c.window
 	var (
 		current commit
 		utc     time.Time
 	)
-	c.emitting = s
-	return c.method.changes(ctx, s.changes, after, w.last().LSN, func(change *change) error {
+	return func(change *change) error {
 		if change.CommitLSN != current.LSN {
 			current = w.commits[w.search(change.CommitLSN)]
 			utc = c.clock.utc(current)
@@ -181,10 +189,10 @@ func (c *capture) readTable(ctx context.Context, table int, began source.Progres
 		change.SourceTime = utc
 		change.Outdated = s.Cursor.Outdated
 		s.count(change.Op, current)
-		c.position = change.position
+		c.emitting, c.position = s, change.position
 		c.lastChanges++
 		return emit(table, &change.Change)
-	})
+	}
 }
 
 func (c *capture) Confirm(ctx context.Context) (source.Progress, error) {
@@ -230,7 +238,8 @@ func (c *capture) Replay(ctx context.Context, table int, emit func(*source.Chang
 	keys := bind(s.Table.Narrowed())
 	keys.resyncedThrough = s.changes.resyncedThrough
 	from := source.Position{LSN: cmp.Or(s.Cursor.Recheck.From, keys.instance.Start)}
-	if err := c.method.changes(ctx, keys, from, c.at.LSN, func(change *change) error { return emit(&change.Change) }); err != nil {
+	read := c.method.newChangeRead(ctx, keys, from, c.at.LSN, func(change *change) error { return emit(&change.Change) })
+	if err := c.method.changes(ctx, read); err != nil {
 		return err
 	}
 	marks, err := c.method.marks(ctx)

@@ -35,7 +35,8 @@ type change struct {
 	mask     maskCell
 }
 
-func (c *changeTable) changesStatement(guard *sqlserver.SizeGuard) string {
+func (c *changeTable) changesStatement() string {
+	guard := sqlserver.NewSizeGuard(c.Table, c.stored, "")
 	selected := []string{"[__$update_mask]"}
 	for i, column := range c.stored {
 		selected = append(selected, guard.Guarded(i, sqlserver.Selected(mssql.Quote(column.Name), column)))
@@ -60,50 +61,72 @@ func (c *changeTable) selectChanges(more []string, guard *sqlserver.SizeGuard) s
 
 // Changes implements source.History.
 func (m *Method) Changes(ctx context.Context, t *source.Table, first, last schema.LSN, handle func(*source.Change) error) error {
-	return m.changes(ctx, bind(t), source.Position{LSN: first}, last, func(c *change) error { return handle(&c.Change) })
+	read := m.newChangeRead(ctx, bind(t), source.Position{LSN: first}, last, func(c *change) error { return handle(&c.Change) })
+	return m.changes(ctx, read)
 }
 
-// changes calls handle for each change after a position and up to an LSN, in source order. The change and its rows are
-// reused once handle returns.
+// changeRead is a read of one table's changes, which can go on where a lock has ended it.
+type changeRead struct {
+	table *changeTable
+	after source.Position
+	upTo  schema.LSN
+	text  *textRestorer
+}
+
+// newChangeRead will call handle for each change after a position and up to an LSN, in source order. The change and its
+// rows are reused once handle returns.
+func (m *Method) newChangeRead(ctx context.Context, c *changeTable, after source.Position, upTo schema.LSN, handle func(*change) error) *changeRead {
+	text := &textRestorer{db: m.db, table: c, columns: c.foreignColumns(), handle: m.checkingText(ctx, c, upTo, handle)}
+	return &changeRead{table: c, after: after, upTo: upTo, text: text}
+}
+
+// changes carries out the reads in order, and in one request unless they are very many.
 //
 // Cleanup removes rows without a trace, so what was read counts only if the marks, read afterwards, still cover it.
-func (m *Method) changes(ctx context.Context, c *changeTable, after source.Position, upTo schema.LSN, handle func(*change) error) error {
-	text := &textRestorer{db: m.db, table: c, columns: c.foreignColumns(), handle: m.checkingText(ctx, c, upTo, handle)}
-	err := m.whileCaptureIsBusy(ctx, func() error {
-		return m.readChanges(ctx, c, after, upTo, func(change *change) error {
-			after = change.position
-			if err := text.add(ctx, change); err != nil {
-				return handlerError{err}
+func (m *Method) changes(ctx context.Context, reads ...*changeRead) error {
+	return m.whileCaptureIsBusy(ctx, func() error {
+		statements := make([]sqlserver.Statement, len(reads))
+		for i, read := range reads {
+			statements[i] = sqlserver.Statement{
+				Step: "read the changes of " + read.table.Name.String(),
+				Text: read.table.changesStatement(),
+				Args: []any{read.after.LSN[:], read.upTo[:], read.after.Command},
 			}
+		}
+		return m.db.Batch(ctx, statements, func(result sqlserver.Result) error {
+			if err := m.readChanges(ctx, reads[0], result); err != nil {
+				return err
+			}
+			reads[0], reads = nil, reads[1:] // which lets go of its last values
 			return nil
 		})
+	})
+}
+
+func (m *Method) readChanges(ctx context.Context, read *changeRead, result sqlserver.Result) error {
+	places, err := m.countSkipped(ctx, read.table, read.after)
+	if err != nil {
+		return err
+	}
+	r := newChangeReader(read.table, places)
+	after := read.after
+	err = result(func(rows *sql.Rows) error {
+		if err := r.scan(rows); err != nil || comparePositions(r.change.position, after) <= 0 {
+			return err
+		}
+		if complete, err := r.assemble(); !complete {
+			return err
+		}
+		read.after = r.change.position
+		return ofHandler(read.text.add(ctx, &r.change))
 	})
 	if err != nil {
 		return err
 	}
-	return text.flush(ctx)
-}
-
-func (m *Method) readChanges(ctx context.Context, c *changeTable, after source.Position, upTo schema.LSN, handle func(*change) error) error {
-	places, err := m.countSkipped(ctx, c, after)
-	if err != nil {
-		return err
-	}
-	r := newChangeReader(c, places)
-	err = m.db.Each(ctx, "read the changes of "+c.Name.String(), c.changesStatement(r.guard),
-		[]any{after.LSN[:], upTo[:], after.Command}, func(rows *sql.Rows) error {
-			if err := r.scan(rows); err != nil || comparePositions(r.change.position, after) <= 0 {
-				return err
-			}
-			if complete, err := r.assemble(); !complete {
-				return err
-			}
-			return handle(&r.change)
-		})
-	if err == nil && r.holdsBefore {
+	if r.holdsBefore {
 		return r.unpaired()
 	}
-	return err
+	return ofHandler(read.text.flush(ctx))
 }
 
 // changeReader assembles change rows into changes.

@@ -54,7 +54,7 @@ func (m *Method) selectCommits(ctx context.Context, limit int, clauses string, a
 	var commits []commit
 	err := m.whileCaptureIsBusy(ctx, func() error {
 		commits = nil
-		return m.db.Poll(ctx, "read cdc.lsn_time_mapping", statement, append(args, limit), func(rows *sql.Rows) error {
+		return m.db.Each(ctx, "read cdc.lsn_time_mapping", statement, append(args, limit), func(rows *sql.Rows) error {
 			var (
 				entry commit
 				began sql.NullTime

@@ -2,10 +2,8 @@
 package sqlserver
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"strings"
@@ -55,9 +53,10 @@ func IsWithheld(err error) bool {
 
 // Database implements source.Database.
 type Database struct {
-	db     *sql.DB
-	poller poller
-	name   string
+	db *sql.DB
+	// brief has the connections for the statements that begin with shortLockTimeout, and patient those for the others.
+	brief, patient kept
+	name           string
 	// codePage is the database's, or zero.
 	codePage int64
 	// HasCDC is as it was at the time of connecting.
@@ -75,11 +74,11 @@ func Connect(ctx context.Context, connection string, impatient bool) (*Database,
 	if err != nil {
 		return nil, err
 	}
-	d := &Database{db: db}
+	d := &Database{db: db, brief: make(kept, mostKept), patient: make(kept, mostKept)}
 	err = d.One(ctx, "read sys.databases", "SELECT name, "+codePageOf("collation_name")+", is_cdc_enabled FROM sys.databases"+
 		" WHERE database_id = DB_ID()", nil, &d.name, (*IntCell)(&d.codePage), &d.HasCDC)
 	if err != nil {
-		_ = db.Close()
+		d.Close()
 		return nil, err
 	}
 	return d, nil
@@ -90,7 +89,8 @@ func (d *Database) Name() string { return d.name }
 
 // Close ends the connections.
 func (d *Database) Close() {
-	d.poller.close()
+	d.brief.close()
+	d.patient.close()
 	_ = d.db.Close()
 }
 
@@ -129,34 +129,21 @@ func (d *Database) Lineage(ctx context.Context) (string, error) {
 
 // Each runs one SELECT and calls scan for each row. step says what for, in errors from the server.
 func (d *Database) Each(ctx context.Context, step, statement string, args []any, scan func(*sql.Rows) error) error {
-	conn, err := d.db.Conn(ctx)
-	if err != nil {
-		return Explain(step, err)
+	connections := d.patient
+	if strings.HasPrefix(statement, shortLockTimeout) {
+		connections = d.brief
 	}
-	defer func() { _ = conn.Close() }()
-	_, err = query(ctx, conn, step, statement, args, scan)
-	return err
+	return connections.run(ctx, d.db, request{step, statement, args, func(rows *sql.Rows) error { return scanAll(rows, step, scan) }})
 }
 
-// query is each on a given connection, which it closes unless it is still sound.
-//
-// The driver takes a connection as sound after a cancellation that the server has not confirmed, and would then read
-// each reply as that of the next request. So a connection is used again only if its statement is known to have ended.
-func query(ctx context.Context, conn *sql.Conn, step, statement string, args []any, scan func(*sql.Rows) error) (sound bool, err error) {
-	var scanErr, closeErr error
-	rows, err := conn.QueryContext(ctx, statement, args...)
-	if err == nil {
-		defer func() { _ = rows.Close() }() // or a panic would hang in conn.Close
-		for scanErr == nil && rows.Next() {
-			scanErr = scan(rows)
+// scanAll reads one result to its end.
+func scanAll(rows *sql.Rows, step string, scan func(*sql.Rows) error) error {
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return err
 		}
-		err, closeErr = rows.Err(), rows.Close()
 	}
-	sound = closeErr == nil && ctx.Err() == nil && (err == nil || mssql.Refused(err))
-	if !sound {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
-	}
-	return sound, cmp.Or(scanErr, Explain(step, err))
+	return Explain(step, rows.Err())
 }
 
 // One reads a statement's only row. Its error matches sql.ErrNoRows if there is none.

@@ -113,7 +113,7 @@ func openTerminal(t *testing.T) *terminal {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer sink.Close()
+	defer func() { _ = sink.Close() }()
 	shell := exec.CommandContext(t.Context(), "sh", "-e")
 	shell.Dir = checkout
 	shell.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "LSNFLOW_") })
@@ -134,7 +134,7 @@ func openTerminal(t *testing.T) *terminal {
 	t.Cleanup(func() {
 		_ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL)
 		_ = shell.Wait()
-		output.Close()
+		_ = output.Close()
 	})
 	return &terminal{t: t, input: input, output: output, lines: bufio.NewReader(output)}
 }

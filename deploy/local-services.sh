@@ -11,6 +11,7 @@ Usage: local-services.sh COMMAND
   secure           add to the set a Kafka cluster of one broker, kafka0, with TLS, SCRAM and ACLs
   registry         add to the set Apicurio Registry, which keeps its schemas in memory
   sources          add to the set MySQL and MariaDB
+  program SERVER   print the path of the program of mysql or mariadb, which it fetches if need be
   kill SERVER      end one server as a crash would, keeping its data
   env              print the variables that point the tests at the set
   stop             end every server of the set and delete its data
@@ -418,6 +419,11 @@ case "${1:-} ${2:-}" in
   'secure ') start_secure ;;
   'registry ') add_registry ;;
   'sources ') add_sources ;;
+  'program mysql')
+    fetch_mysql
+    program_of mysql
+    ;;
+  'program mariadb') program_of mariadb || die "mariadbd not found; install mariadb-server-core and mariadb-client-core" ;;
   'env ') print_env ;;
   'stop ') stop_set ;;
   *) usage ;;

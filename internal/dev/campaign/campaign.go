@@ -59,7 +59,6 @@ func (c *campaign) run(ctx context.Context) (err error) {
 		c.producers.close()
 		c.consumers.close()
 		c.brokerBack.Wait()
-		c.source.close()
 		c.dest.close()
 		err = errors.Join(err, c.servers.close())
 	}()
@@ -80,6 +79,9 @@ func (c *campaign) run(ctx context.Context) (err error) {
 		return err
 	}
 	stopWriting()
+	if err := c.source.drain(ctx); err != nil {
+		return err
+	}
 
 	log.Print("waiting for the end states to agree")
 	c.brokerBack.Wait()
@@ -95,13 +97,16 @@ func (c *campaign) setUp(ctx context.Context, consistency string) (err error) {
 	if err := c.servers.start(ctx); err != nil {
 		return err
 	}
-	if c.source, err = openWorkload(ctx, c.servers.source.URL(), c.seed); err != nil {
+	if c.servers.source, err = c.kind.start(ctx, c); err != nil {
+		return err
+	}
+	if c.source, err = openWorkload(ctx, c.servers.source, c.options); err != nil {
 		return err
 	}
 	if c.dest, err = openDestination(ctx, c.servers.postgresURL); err != nil {
 		return err
 	}
-	if err := os.WriteFile(c.tableFilePath(), []byte(tableFile+polledEntries()), 0o600); err != nil {
+	if err := os.WriteFile(c.tableFilePath(), []byte(tableFile+polledEntries(c.kind.polled)), 0o600); err != nil {
 		return err
 	}
 	if err := c.enablePolled(ctx); err != nil {
@@ -152,7 +157,7 @@ func (c *campaign) newTeam(command, readyMessage string) (*team, error) {
 			service      service
 			setting, url string
 		}{
-			{sourceService, "LSNFLOW_SOURCE_URL", c.servers.source.URL()},
+			{sourceService, "LSNFLOW_SOURCE_URL", c.servers.source.url()},
 			{destinationService, "LSNFLOW_DEST_URL", c.servers.postgresURL},
 			{registryService, "LSNFLOW_REGISTRY_URL", c.servers.registry.URL()},
 		} {
@@ -221,6 +226,7 @@ func (c *campaign) check(ctx context.Context) error {
 		return err
 	}
 	counts.Cuts, counts.PartialCuts = c.archive.cuts, c.archive.partialCuts
+	counts.Overtaken, counts.Cascaded = m.overtaken, m.cascaded
 	commits, err := c.dest.commits(ctx)
 	if err != nil {
 		return err
@@ -230,6 +236,9 @@ func (c *campaign) check(ctx context.Context) error {
 		writes, rewinds, err := c.dest.writes(ctx, t.name)
 		if err != nil {
 			return err
+		}
+		if c.kind.takesUpLate {
+			m.learnStarts(t, c.archive.events[t.name])
 		}
 		if t.polled == nil {
 			checkTopic(m, t, c.archive.events[t.name], counts, &found)
@@ -246,7 +255,7 @@ func (c *campaign) check(ctx context.Context) error {
 	checkCommits(m, commits, counts, &found)
 	found.add("leak", c.searchDestination(ctx))
 	found.add("leak", c.searchLogs())
-	c.tally.checkCoverage(&found)
+	c.tally.checkCoverage(c.kind, &found)
 	return found.err()
 }
 

@@ -36,8 +36,8 @@ func (f *findings) err() error {
 
 // checkTopic holds a table's topic to the model: every change once and in order, and the model's rows at the end.
 func checkTopic(m *model, t *table, topic map[int64][]event, counts *checked, found *findings) {
-	for id := range t.changes {
-		if len(topic[id]) == 0 {
+	for id, changes := range t.changes {
+		if len(topic[id]) == 0 && len(fromLogged(changes)) > 0 {
 			found.add("topic", fmt.Errorf("key %d of %s has changes and no event", id, t.name))
 		}
 	}
@@ -69,10 +69,11 @@ func checkKey(m *model, t *table, id int64, events []event, counts *checked) err
 		case !e.streamed:
 			counts.LoadedRows++
 			err = checkRead(t, id, e, len(due))
-		case len(due) == 0:
+		case len(fromLogged(due)) == 0:
 			err = errors.New("the source made no more changes")
 		default:
 			counts.Changes++
+			due = fromLogged(due)
 			err, due = checkChange(m, t, due[0], e), due[1:]
 		}
 		if err != nil {
@@ -80,10 +81,18 @@ func checkKey(m *model, t *table, id int64, events []event, counts *checked) err
 		}
 		sequence = e.sequence
 	}
-	if len(due) > 0 {
+	if due = fromLogged(due); len(due) > 0 {
 		return fmt.Errorf("%d changes are missing, from %+v on", len(due), due[0])
 	}
 	return nil
+}
+
+// fromLogged returns the changes from the first that the stream must have.
+func fromLogged(changes []change) []change {
+	for len(changes) > 0 && changes[0].unlogged {
+		changes = changes[1:]
+	}
+	return changes
 }
 
 func checkChange(m *model, t *table, want change, e event) error {
@@ -141,6 +150,10 @@ func checkKeyWrites(events []event, writes []write, rewinds []rewind, counts *ch
 
 // checkCommits holds every table that a commit vouched for to the source at the commit's LSN.
 func checkCommits(m *model, commits []commit, counts *checked, found *findings) {
+	fixed := []string{accounts, savings, clock, rates, members, loans, cards}
+	if m.table(cars) != nil {
+		fixed = append(fixed, owners, cars)
+	}
 	var last commit
 	for _, c := range commits {
 		if c.lsn < last.lsn && !c.restored {
@@ -157,7 +170,7 @@ func checkCommits(m *model, commits []commit, counts *checked, found *findings) 
 			if len(c.excused) > 0 {
 				counts.ExcusedCommits++
 			}
-			for _, name := range []string{accounts, savings, clock, rates, members, loans, cards} {
+			for _, name := range fixed {
 				if _, vouched := c.digests[name]; !vouched && !slices.Contains(c.excused, name) {
 					found.add("torn commit", fmt.Errorf("the consistent commit at LSN %s lacks %s", c.lsn, name))
 				}

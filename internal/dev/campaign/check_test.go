@@ -114,14 +114,15 @@ func TestChecksFindEachBrokenPromise(t *testing.T) {
 
 func TestAShortScheduleHasEveryCoreFaultAndOperation(t *testing.T) {
 	for seed := range uint64(50) {
+		kind := sourceKinds[int(seed)%len(sourceKinds)]
 		var names, modes []string
-		for _, r := range plan(options{faults: 18, seed: seed, mode: bothModes}) {
+		for _, r := range plan(options{kind: kind, faults: 18, seed: seed, mode: bothModes}) {
 			modes = append(modes, r.consistency)
 			for _, s := range r.steps {
 				names = append(names, s.name)
 			}
 		}
-		for _, a := range slices.Concat(coreFaults, []action{resync, loadTable, addColumn, dropFirstInstance}) {
+		for _, a := range slices.Concat(coreFaults, kind.faults, kind.schemaChange, []action{resync, kind.loadTable}) {
 			if !slices.Contains(names, a.name) {
 				t.Errorf("seed %d lacks %q", seed, a.name)
 			}
@@ -134,7 +135,7 @@ func TestAShortScheduleHasEveryCoreFaultAndOperation(t *testing.T) {
 
 func TestALongScheduleHasEveryDisturbanceInEachConsistency(t *testing.T) {
 	counts := map[[2]string]int{}
-	for _, r := range plan(options{faults: 300, seed: 1, mode: bothModes, disturbances: allDisturbances}) {
+	for _, r := range plan(options{kind: standInKind, faults: 300, seed: 1, mode: bothModes, disturbances: allDisturbances}) {
 		for _, s := range r.disturbances {
 			counts[[2]string{s.name, r.consistency}]++
 		}

@@ -54,9 +54,9 @@ func (d *destination) close() {
 	}
 }
 
-// progress returns the last transaction that has arrived, and the offsets of the busy tables' partitions.
+// progress returns how many transactions have arrived, and the offsets of the busy tables' partitions.
 func (d *destination) progress(ctx context.Context) (tick int, offsets []int64, err error) {
-	err = eachRow(ctx, d.db, `SELECT balance, next_offset FROM dbo.clock, lsnflow_offsets
+	err = eachRow(ctx, d.db, `SELECT (SELECT coalesce(sum(balance), 0) FROM dbo.clock), next_offset FROM lsnflow_offsets
 		WHERE source_table IN ('accounts', 'savings') ORDER BY source_table, partition_number`, func(rows *sql.Rows) error {
 		offsets = append(offsets, 0)
 		return rows.Scan(&tick, &offsets[len(offsets)-1])

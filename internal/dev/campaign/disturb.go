@@ -140,7 +140,7 @@ func (c *campaign) awaitSound(ctx context.Context) error {
 	if err := c.awaitUnlessStopped(ctx, "the pipeline to move on", c.movedOn(ctx)); err != nil {
 		return err
 	}
-	return c.source.whilePaused(func(m *model) error {
+	return c.source.whilePaused(ctx, func(m *model) error {
 		return c.awaitUnlessStopped(ctx, "the destination to equal the source", func() error { return c.dest.equals(ctx, m, c.consistency) })
 	})
 }

@@ -67,11 +67,10 @@ var (
 		{"lose a destination commit", quickFault, lose(consumers, destinationCommit, discard)},
 	}
 
-	resync            = action{"resync", operation, (*attempt).resync}
-	loadTable         = action{"load of a newly captured table", operation, atSource((*workload).addBranch)}
-	addColumn         = action{"added column, with a second capture instance", operation, atSource((*workload).addNote)}
-	dropFirstInstance = action{"drop of the first capture instance", operation, atSource((*workload).dropFirstInstance)}
+	resync = action{"resync", operation, (*attempt).resync}
 )
+
+const loadOfTable = "load of a newly captured table"
 
 // attempt is one try at an action. It counts only if it calls hit.
 type attempt struct {
@@ -296,8 +295,11 @@ func atSource(change func(*workload, context.Context) error) func(*attempt, cont
 }
 
 func (a *attempt) resync(ctx context.Context) error {
-	table := a.source.tableToResync(a.random)
-	err := a.runCommand(ctx, "resync", "dbo."+table)
+	return a.resyncTable(ctx, a.source.tableToResync(a.random))
+}
+
+func (a *attempt) resyncTable(ctx context.Context, table string, flags ...string) error {
+	err := a.runCommand(ctx, append([]string{"resync", "dbo." + table}, flags...)...)
 	if err == nil {
 		a.hit(table)
 	}

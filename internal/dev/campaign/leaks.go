@@ -29,7 +29,7 @@ func (c *campaign) searchDestination(ctx context.Context) error {
 // searchLogs covers the workers' logs and the servers'.
 func (c *campaign) searchLogs() error {
 	var errs []error
-	for _, dir := range []string{c.dir, c.servers.setDir()} {
+	for _, dir := range []string{c.dir, filepath.Join(c.dir, "*")} {
 		paths, _ := filepath.Glob(filepath.Join(dir, "*.log")) // the pattern is well formed
 		for _, path := range paths {
 			content, err := os.ReadFile(path)

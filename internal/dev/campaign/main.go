@@ -24,6 +24,7 @@ const (
 )
 
 type options struct {
+	kind   sourceKind
 	faults int
 	seed   uint64
 	mode   string
@@ -36,7 +37,11 @@ type options struct {
 }
 
 func main() {
-	var o options
+	o := options{kind: standInKind}
+	flag.Func("source", "the source's `kind`: sqlserver (the stand-in, and the default), mysql or mariadb", func(name string) (err error) {
+		o.kind, err = pickSource(name)
+		return err
+	})
 	flag.IntVar(&o.faults, "faults", 300, "inject at least this many faults")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the schedule and the transactions")
 	flag.StringVar(&o.mode, "mode", bothModes, "the destination's consistency: transaction, key, or both in turn")

@@ -66,9 +66,13 @@ func (w *workload) createMembers(ctx context.Context) error {
 		}
 	}
 	w.model.addTable(members, shown)
-	return w.exec(ctx, "CREATE TABLE dbo.members (id bigint NOT NULL PRIMARY KEY, balance bigint NOT NULL, stamp bigint NOT NULL, tenant int NOT NULL, "+
+	err := w.exec(ctx, "CREATE TABLE dbo.members (id bigint NOT NULL PRIMARY KEY, balance bigint NOT NULL, stamp bigint NOT NULL, tenant int NOT NULL, "+
 		"remark varchar(30) NOT NULL, email varchar(30) NOT NULL, card varchar(30) NOT NULL, memo varchar(30) NOT NULL, secret varchar(30) NOT NULL)",
-		"INSERT dbo.members VALUES "+strings.Join(values, ", "), enable(members, "dbo_members"))
+		"INSERT dbo.members VALUES "+strings.Join(values, ", "))
+	if err != nil {
+		return err
+	}
+	return w.capture(ctx, members)
 }
 
 // moveMember inserts, updates or deletes a row on either side of the filter. An update may cross it, change the key, or both.
@@ -82,7 +86,7 @@ func (w *workload) moveMember(t *table, id, other, amount int64) {
 	case !exists(id):
 		w.write("INSERT dbo.members VALUES %s", memberValues(next, tenant))
 	case draw == 0:
-		w.write("DELETE dbo.members WHERE id = %d", id)
+		w.write("DELETE FROM dbo.members WHERE id = %d", id)
 		w.placeMember(t, id, row{}, shownTenant)
 		return
 	default:

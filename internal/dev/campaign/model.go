@@ -10,7 +10,7 @@ import (
 	"sort"
 )
 
-// The tables that exist from the start. Each transaction writes its number, the tick, to the clock's one row.
+// The tables that exist from the start. Each transaction adds one to a row of the clock, which has one for each writer.
 const (
 	accounts = "accounts"
 	savings  = "savings"
@@ -27,10 +27,12 @@ const (
 // model is the source's whole history, as the campaign wrote it. No part of it comes from lsnflow.
 type model struct {
 	tables []*table
-	// tick is the number of the last transaction.
-	tick int
+	// tick is the number of the last transaction. overtaken counts those that committed after a later one.
+	tick, overtaken int
 	// lsns holds the commit LSN of each transaction, from the first on.
 	lsns []string
+	// cascaded counts the changes that cascades have made.
+	cascaded int
 }
 
 // row is a row of any table. The zero row stands for none.
@@ -51,6 +53,8 @@ func (r row) withoutNote() row {
 type change struct {
 	tick          int
 	before, after row
+	// unlogged is true if the stream cannot have it, so that only a read of the table can bring its outcome.
+	unlogged bool
 }
 
 func (c change) op() string {
@@ -79,7 +83,7 @@ type table struct {
 	polled *polledTable
 
 	hasNote bool
-	// noteCapturedAfter is the last tick before the second capture instance, or zero.
+	// noteCapturedAfter is the last tick before the note is captured, or zero.
 	noteCapturedAfter int
 }
 
@@ -129,8 +133,15 @@ func (m *model) put(t *table, id int64, after row) {
 	}
 	t.digest.add(before, -1)
 	t.digest.add(after, 1)
-	t.changes[id] = append(t.changes[id], change{m.tick + 1, before, after})
+	t.changes[id] = append(t.changes[id], change{tick: m.tick + 1, before: before, after: after})
 	t.changeCount++
+}
+
+// putUnlogged is put for what a foreign key's cascade does.
+func (m *model) putUnlogged(t *table, id int64, after row) {
+	m.put(t, id, after)
+	t.changes[id][len(t.changes[id])-1].unlogged = true
+	m.cascaded++
 }
 
 func (m *model) commit() {

@@ -17,21 +17,22 @@ type polledTable struct {
 	column, touch string
 	// mayRepeat is true if the producer keeps no hashes, and so may publish a row twice.
 	mayRepeat bool
+	// needsEnable is true if `lsnflow enable` must set the source up for it.
+	needsEnable bool
 }
 
-var polledTables = []polledTable{
-	{name: "by_tracking", options: "capture: tracking, every: 500ms", mayRepeat: true},
-	{name: "by_trigger", options: "capture: trigger, every: 500ms, compare_every: 5s"},
-	{name: "by_rowversion", options: "capture: column, column: version, every: 500ms, compare_every: 2s", column: ", version rowversion"},
-	{
+var polledByComparison = polledTable{name: "by_compare", options: "capture: compare, every: 2s"}
+
+// polledByTime takes the source's type for a time, and its expression for the present one.
+func polledByTime(columnType, now string) polledTable {
+	return polledTable{
 		name: "by_time", options: "capture: column, column: written, every: 500ms, compare_every: 2s, overlap: 1s",
-		column: ", written datetime2 NOT NULL DEFAULT SYSUTCDATETIME()", touch: ", written = SYSUTCDATETIME()",
-	},
-	{name: "by_compare", options: "capture: compare, every: 2s"},
+		column: ", written " + columnType + " NOT NULL DEFAULT " + now, touch: ", written = " + now,
+	}
 }
 
 // polledEntries continues the table file.
-func polledEntries() string {
+func polledEntries(polledTables []polledTable) string {
 	var entries strings.Builder
 	for _, t := range polledTables {
 		fmt.Fprintf(&entries, "  - {match: dbo.%s, %s}\n", t.name, t.options)
@@ -40,8 +41,8 @@ func polledEntries() string {
 }
 
 func (w *workload) createPolled(ctx context.Context) error {
-	for _, polled := range polledTables {
-		if err := w.fill(ctx, polled.name, polled.column, firstRows); err != nil {
+	for _, polled := range w.kind.polled {
+		if err := w.fill(ctx, polled.name, polled.column, w.firstRows(firstRows)); err != nil {
 			return err
 		}
 		w.model.table(polled.name).polled = &polled
@@ -51,7 +52,10 @@ func (w *workload) createPolled(ctx context.Context) error {
 
 // enablePolled has lsnflow set up Change Tracking and the trigger.
 func (c *campaign) enablePolled(ctx context.Context) error {
-	settings := []string{"LSNFLOW_SOURCE_URL=" + c.servers.source.URL(), "LSNFLOW_CONFIG=" + c.tableFilePath(), "LSNFLOW_HASH_KEY=" + hashKey}
+	if !slices.ContainsFunc(c.kind.polled, func(t polledTable) bool { return t.needsEnable }) {
+		return nil
+	}
+	settings := []string{"LSNFLOW_SOURCE_URL=" + c.servers.source.url(), "LSNFLOW_CONFIG=" + c.tableFilePath(), "LSNFLOW_HASH_KEY=" + hashKey}
 	if output, err := lsnflow(ctx, c.servers.binary, settings, "enable", "dbo.by_*", "--yes").CombinedOutput(); err != nil {
 		return fmt.Errorf("lsnflow enable: %w: %s", err, output)
 	}
@@ -60,7 +64,7 @@ func (c *campaign) enablePolled(ctx context.Context) error {
 
 // addToPolled changes one of the polled tables.
 func (w *workload) addToPolled(amount int64) {
-	w.move(w.model.table(polledTables[w.random.IntN(len(polledTables))].name), amount)
+	w.move(w.model.table(w.kind.polled[w.random.IntN(len(w.kind.polled))].name), amount)
 }
 
 // touch returns what an update of the table must set besides.

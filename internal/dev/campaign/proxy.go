@@ -35,7 +35,6 @@ const (
 // proxy carries one worker's connections to one server.
 type proxy struct {
 	service  service
-	target   string
 	listener net.Listener
 	// inspect sees each request first, and may hold it up.
 	inspect func(request []byte) verdict
@@ -43,6 +42,7 @@ type proxy struct {
 	aliases []alias
 
 	mu                                   sync.Mutex
+	target                               string
 	links                                map[*link]bool
 	refuseUntil, delayUntil, silentUntil time.Time
 	// swallowed counts the messages that silent connections have not carried.
@@ -88,13 +88,16 @@ func (p *proxy) serve() {
 }
 
 func (p *proxy) carry(client net.Conn) {
-	server, err := net.Dial("tcp", p.target)
+	p.mu.Lock()
+	target := p.target
+	p.mu.Unlock()
+	server, err := net.Dial("tcp", target)
 	if err != nil {
 		client.Close()
 		return
 	}
 	l := &link{client: client, server: server}
-	if !p.admit(l) {
+	if !p.admit(l, target) {
 		l.close()
 		return
 	}
@@ -112,10 +115,10 @@ func (p *proxy) hangUp(l *link) {
 	}
 }
 
-func (p *proxy) admit(l *link) bool {
+func (p *proxy) admit(l *link, target string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Now().Before(p.refuseUntil) {
+	if time.Now().Before(p.refuseUntil) || target != p.target {
 		return false
 	}
 	l.silent.Store(time.Now().Before(p.silentUntil))
@@ -201,6 +204,13 @@ func (p *proxy) cut(outage time.Duration) int {
 	}
 	clear(p.links)
 	return count
+}
+
+// redirect ends an outage, and leads new connections to a server.
+func (p *proxy) redirect(target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target, p.refuseUntil = target, time.Time{}
 }
 
 // delay holds the server's replies back for a time.

@@ -18,6 +18,7 @@ const takeoverTarget = 15 * time.Second
 type report struct {
 	Passed  bool    `json:"passed"`
 	Failure string  `json:"failure,omitempty"`
+	Source  string  `json:"source"`
 	Seed    uint64  `json:"seed"`
 	Mode    string  `json:"mode"`
 	Seconds float64 `json:"seconds"`
@@ -27,6 +28,8 @@ type report struct {
 	FaultsByConsistency map[string]int `json:"faults_by_consistency"`
 	// Operations are loads, resyncs and the like, which are no faults.
 	Operations map[string]int `json:"operations"`
+	// Transactions counts those of concurrent writers by how they ran, and the tries that were broken off by their outcome.
+	Transactions map[string]int `json:"transactions,omitempty"`
 	// Disturbances counts those that took effect, by kind and consistency. They come on top of the faults.
 	Disturbances map[string]int `json:"disturbances"`
 	// Remedies counts the remedies that were followed, by the disturbance that caused the stop.
@@ -54,6 +57,8 @@ type checked struct {
 	RowWrites          int `json:"row_writes"`
 	Versions           int `json:"history_versions"`
 	LoggedChanges      int `json:"logged_changes"`
+	Overtaken          int `json:"overtaken_transactions"`
+	Cascaded           int `json:"cascaded_changes"`
 }
 
 // tally is the report while faults are still adding to it.
@@ -64,8 +69,8 @@ type tally struct {
 
 func newTally(o options) *tally {
 	return &tally{report: report{
-		Seed: o.seed, Mode: o.mode, FaultsByKind: map[string]int{}, FaultsByConsistency: map[string]int{},
-		Operations: map[string]int{}, Takeovers: map[string][]float64{},
+		Source: o.kind.name, Seed: o.seed, Mode: o.mode, FaultsByKind: map[string]int{}, FaultsByConsistency: map[string]int{},
+		Operations: map[string]int{}, Transactions: map[string]int{}, Takeovers: map[string][]float64{},
 		Disturbances: map[string]int{}, Remedies: map[string]int{}, Recoveries: map[string]float64{},
 	}}
 }
@@ -82,12 +87,13 @@ func (t *tally) faultsSoFar() (count int) {
 }
 
 // checkCoverage fails a run that passes only because little happened in it.
-func (t *tally) checkCoverage(found *findings) {
+func (t *tally) checkCoverage(kind sourceKind, found *findings) {
 	c := t.Checked
-	for _, floor := range []struct {
+	type floor struct {
 		what      string
 		got, want int
-	}{
+	}
+	floors := []floor{
 		{"changes", c.Changes, 50 * t.Faults},
 		{"changes of polled tables", c.PolledChanges, 5 * t.Faults},
 		{"writes to destination rows", c.RowWrites, 10 * t.Faults},
@@ -96,8 +102,15 @@ func (t *tally) checkCoverage(found *findings) {
 		{"consistent commits", c.ConsistentCommits, t.consistentCommitsWanted()},
 		{"cuts that were not whole", c.PartialCuts, t.Faults / 18},
 		// The first load brings four tables, and each later one well over a third of a table.
-		{"loaded rows", c.LoadedRows, 4*firstRows + t.Operations[loadTable.name]*firstRows/3},
-	} {
+		{"loaded rows", c.LoadedRows, 4*firstRows + t.Operations[loadOfTable]*firstRows/3},
+	}
+	if kind.writers > 1 {
+		floors = append(floors, floor{"transactions that a later one overtook", c.Overtaken, t.Faults})
+	}
+	if kind.cascades {
+		floors = append(floors, floor{"changes by cascades", c.Cascaded, t.Faults / 4})
+	}
+	for _, floor := range floors {
 		if floor.got < floor.want {
 			found.add("too little checked", fmt.Errorf("%d %s, fewer than %d", floor.got, floor.what, floor.want))
 		}
@@ -127,6 +140,9 @@ func (r *report) print(out io.Writer) {
 	printCounts("Faults", r.FaultsByKind)
 	printCounts("Faults by consistency", r.FaultsByConsistency)
 	printCounts("Operations", r.Operations)
+	if len(r.Transactions) > 0 {
+		printCounts("Transactions", r.Transactions)
+	}
 	printCounts("Disturbances", r.Disturbances)
 	printCounts("Remedies followed", r.Remedies)
 	c := r.Checked
@@ -136,6 +152,7 @@ func (r *report) print(out io.Writer) {
 		"versions in the history": c.Versions, "changes in the log": c.LoggedChanges,
 		"commits marked consistent": c.ConsistentCommits, "commits during loads, for their streaming tables": c.CommitsDuringLoads,
 		"commits marked consistent, but for a damaged or paused table": c.ExcusedCommits,
+		"transactions that a later one overtook":                       c.Overtaken, "changes by cascades": c.Cascaded,
 	})
 	fmt.Fprintf(out, "Takeovers after a kill (target %s)\n", takeoverTarget)
 	for _, name := range slices.Sorted(maps.Keys(r.Takeovers)) {
@@ -158,6 +175,6 @@ func (r *report) print(out io.Writer) {
 	for _, count := range r.Disturbances {
 		disturbances += count
 	}
-	fmt.Fprintf(out, "%s: %d faults, %d disturbances, %d restarts after exit 1, seed %d, mode %s, %.0f s\n",
-		outcome, r.Faults, disturbances, r.Restarts, r.Seed, r.Mode, r.Seconds)
+	fmt.Fprintf(out, "%s: %d faults, %d disturbances, %d restarts after exit 1, source %s, seed %d, mode %s, %.0f s\n",
+		outcome, r.Faults, disturbances, r.Restarts, r.Source, r.Seed, r.Mode, r.Seconds)
 }

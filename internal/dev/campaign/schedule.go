@@ -56,6 +56,7 @@ func plan(o options) []round {
 	if o.mode == bothModes {
 		consistencies = []string{transactionMode, keyMode}
 	}
+	o.disturbances = o.kind.possible(o.disturbances)
 	if o.picked || o.faults >= longRun {
 		for _, consistency := range consistencies {
 			for _, at := range random.Perm(len(o.disturbances)) {
@@ -64,21 +65,22 @@ func plan(o options) []round {
 		}
 		return rounds
 	}
-	for turn, d := range sampleDisturbances(random) {
+	for turn, d := range sampleDisturbances(o.kind, random) {
 		rounds = addDisturbance(rounds, d, consistencies[turn%len(consistencies)], random)
 	}
 	return rounds
 }
 
 // sampleDisturbances chooses for a short run: one upset of each group, and one stall, since a stall takes a minute.
-func sampleDisturbances(random *rand.Rand) []disturbance {
+func sampleDisturbances(kind sourceKind, random *rand.Rand) []disturbance {
 	var sample []disturbance
 	for _, at := range random.Perm(len(upsets)) {
 		if !slices.ContainsFunc(sample, func(d disturbance) bool { return d.group == upsets[at].group }) {
 			sample = append(sample, upsets[at])
 		}
 	}
-	return append(sample, stalls[random.IntN(len(stalls))])
+	possible := kind.possible(stalls)
+	return append(sample, possible[random.IntN(len(possible))])
 }
 
 // addDisturbance puts a disturbance after one of the rounds in a consistency, or in a new round if there is none.
@@ -118,6 +120,12 @@ func planFaults(o options) []round {
 			}
 		}
 	}
+	// Every second round has a fault of the source too, if that has any.
+	ofSource := deck{all: o.kind.faults}
+	for at := 0; at < len(rounds) && len(ofSource.all) > 0; at += 2 {
+		add(at, ofSource.deal(random))
+		planned++
+	}
 	quick := deck{all: quickFaults}
 	for ; planned < o.faults; planned++ {
 		add(planned%len(rounds), quick.deal(random))
@@ -129,13 +137,14 @@ func planFaults(o options) []round {
 		case 0:
 			add(at, resync)
 		case 1:
-			add(at, loadTable)
+			add(at, o.kind.loadTable)
 		}
 	}
-	// The first instance may go only when the pipeline has passed the start of the second.
-	if change, drop := len(rounds)/2, len(rounds)*3/4; change < drop {
-		add(change, addColumn)
-		add(drop, dropFirstInstance)
+	// A step may come only when the pipeline has passed the one before.
+	if steps := []int{len(rounds) / 2, len(rounds) * 3 / 4}; steps[0] < steps[1] {
+		for i, step := range o.kind.schemaChange {
+			add(steps[i], step)
+		}
 	}
 	return rounds
 }

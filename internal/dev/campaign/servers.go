@@ -17,8 +17,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/lsnflow/lsnflow/internal/sandbox"
 )
 
 const brokerCount = 3
@@ -30,7 +28,7 @@ type servers struct {
 	binary      string
 	brokers     []string
 	postgresURL string
-	source      *sandbox.SQLServer
+	source      source
 	registry    *registry
 	admin       *kadm.Client
 }
@@ -70,8 +68,7 @@ func (s *servers) start(ctx context.Context) error {
 		return err
 	}
 	s.registry = newRegistry()
-	s.source, err = sandbox.StartSQLServer()
-	return err
+	return nil
 }
 
 func (s *servers) build(ctx context.Context) error {
@@ -144,14 +141,14 @@ func (s *servers) close() error {
 		s.admin.Close()
 		s.registry.close()
 	}
+	var errs []error
 	if s.source != nil {
-		s.source.Close()
+		errs = append(errs, s.source.close())
 	}
 	if s.root == "" {
 		return nil
 	}
 	logs, _ := filepath.Glob(filepath.Join(s.setDir(), "*.log")) // the pattern is well formed
-	var errs []error
 	for _, path := range logs {
 		errs = append(errs, os.Rename(path, filepath.Join(s.dir, filepath.Base(path))))
 	}

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	_ "github.com/microsoft/go-mssqldb" // registers the driver
 )
 
 const (
@@ -24,21 +22,23 @@ const (
 	busyChanges = 1200
 	// Every table has the column secret, which the pipeline withholds. Each value to keep back begins with secretMark.
 	secretMark = "s3cr3t-"
-	// firstBranch is the place in the model of the first table that is not a fixed one.
-	firstBranch = 12
 )
 
 var busyTables = []string{accounts, savings}
 
-// workload writes to the source, and to the model alike. It connects directly, so no fault makes a commit uncertain.
+// workload writes to the source, and to the model alike. The model is ahead while transactions are open.
 type workload struct {
-	db     *sql.DB
+	source
+	kind   sourceKind
 	random *rand.Rand
+	// firstBranch is the place in the model of the first table that is not a fixed one.
+	firstBranch int
 
 	mu    sync.Mutex
 	model *model
 	stamp int64
-	batch []string
+	// next is the transaction that is being put together.
+	next transaction
 	// hidden holds the keys of the members that are outside the filter.
 	hidden map[int64]bool
 	// published counts the tables that the producer is known to have.
@@ -47,19 +47,12 @@ type workload struct {
 	pastRests bool
 }
 
-func openWorkload(ctx context.Context, url string, seed uint64) (*workload, error) {
-	db, err := sql.Open("sqlserver", url)
-	if err != nil {
-		return nil, err
-	}
-	w := &workload{db: db, random: rand.New(rand.NewPCG(seed, 0)), model: new(model), stamp: 1, hidden: map[int64]bool{}}
-	if err := w.exec(ctx, "EXEC sys.sp_cdc_enable_db"); err != nil {
-		return w, err
-	}
+func openWorkload(ctx context.Context, s source, o options) (*workload, error) {
+	w := &workload{source: s, kind: o.kind, random: rand.New(rand.NewPCG(o.seed, 0)), model: new(model), stamp: 1, hidden: map[int64]bool{}}
 	for _, t := range []struct {
 		name string
 		rows int
-	}{{clock, 1}, {rates, firstRows}, {accounts, firstRows}, {savings, firstRows}, {loans, firstRows}, {cards, firstRows}} {
+	}{{clock, o.kind.writers}, {rates, firstRows}, {accounts, firstRows}, {savings, firstRows}, {loans, firstRows}, {cards, firstRows}} {
 		if err := w.create(ctx, t.name, t.rows); err != nil {
 			return w, err
 		}
@@ -70,77 +63,59 @@ func openWorkload(ctx context.Context, url string, seed uint64) (*workload, erro
 	if err := w.createPolled(ctx); err != nil {
 		return w, err
 	}
-	err = w.addBranch(ctx)
+	if o.kind.cascades {
+		if err := w.createFamily(ctx); err != nil {
+			return w, err
+		}
+	}
+	w.firstBranch = len(w.model.tables)
+	err := w.addBranch(ctx)
 	w.notePublished()
 	return w, err
 }
 
-func (w *workload) close() {
-	if w != nil {
-		w.db.Close()
-	}
-}
-
-func (w *workload) exec(ctx context.Context, batches ...string) error {
-	for _, batch := range batches {
-		if _, err := w.db.ExecContext(ctx, batch); err != nil {
-			return fmt.Errorf("at the source, %.200s: %w", batch, err)
-		}
-	}
-	return nil
-}
-
 // create fills a table before capturing it, so that its rows arrive by a load.
 func (w *workload) create(ctx context.Context, name string, count int) error {
-	if err := w.fill(ctx, name, "", count); err != nil {
+	if err := w.fill(ctx, name, "", w.firstRows(count)); err != nil {
 		return err
 	}
-	return w.exec(ctx, enable(name, "dbo_"+name))
+	return w.capture(ctx, name)
 }
 
-// fill makes a table with the usual columns, and any more whose definitions follow a comma.
-func (w *workload) fill(ctx context.Context, name, moreColumns string, count int) error {
-	rows, values := make([]row, count), make([]string, count)
+func (w *workload) firstRows(count int) []row {
+	rows := make([]row, count)
 	for i := range rows {
 		rows[i] = row{id: int64(i + 1), stamp: w.stamp}
-		values[i] = fmt.Sprintf("(%d, 0, %d, '%s%[1]d')", i+1, w.stamp, secretMark)
+	}
+	return rows
+}
+
+// fill makes a table with the usual columns, and any more definitions that follow a comma.
+func (w *workload) fill(ctx context.Context, name, moreDefinitions string, rows []row) error {
+	values := make([]string, len(rows))
+	for i, r := range rows {
+		values[i] = fmt.Sprintf("(%d, %d, %d, '%s%[1]d')", r.id, r.balance, r.stamp, secretMark)
 	}
 	w.model.addTable(name, rows)
 	return w.exec(ctx, "CREATE TABLE dbo."+name+" (id bigint NOT NULL PRIMARY KEY, balance bigint NOT NULL, stamp bigint NOT NULL, "+
-		"secret varchar(30) NOT NULL"+moreColumns+")",
+		"secret varchar(30) NOT NULL"+moreDefinitions+")",
 		"INSERT dbo."+name+" (id, balance, stamp, secret) VALUES "+strings.Join(values, ", "))
-}
-
-func enable(table, instance string) string {
-	return fmt.Sprintf("EXEC sys.sp_cdc_enable_table @source_schema = N'dbo', @source_name = N'%s', @role_name = NULL, "+
-		"@capture_instance = N'%s'", table, instance)
 }
 
 // addBranch captures one more table.
 func (w *workload) addBranch(ctx context.Context) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.create(ctx, fmt.Sprint("branch", len(w.model.tables)-firstBranch+1), firstRows)
+	return w.whilePaused(ctx, func(m *model) error {
+		return w.create(ctx, fmt.Sprint("branch", len(m.tables)-w.firstBranch+1), firstRows)
+	})
 }
 
-// addNote adds a column, and captures it only after some rows have values, which no change will then carry.
+// addNote adds a column, and gives it values. The workload must be paused.
 func (w *workload) addNote(ctx context.Context) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	t := w.model.table(savings)
 	if err := w.exec(ctx, "ALTER TABLE dbo."+savings+" ADD note bigint NULL"); err != nil {
 		return err
 	}
-	t.hasNote = true
-	if err := w.transact(ctx, w.payInterest); err != nil {
-		return err
-	}
-	t.noteCapturedAfter = w.model.tick
-	return w.exec(ctx, enable(savings, "dbo_savings_2"))
-}
-
-func (w *workload) dropFirstInstance(ctx context.Context) error {
-	return w.exec(ctx, "EXEC sys.sp_cdc_disable_table @source_schema = N'dbo', @source_name = N'savings', @capture_instance = N'dbo_savings'")
+	w.model.table(savings).hasNote = true
+	return w.transact(ctx, w.payInterest)
 }
 
 func (w *workload) notePublished() {
@@ -200,24 +175,30 @@ func (w *workload) start(ctx context.Context, fail func(error)) (stop func()) {
 	}
 }
 
-// run makes one transaction.
+// run begins one transaction.
 func (w *workload) run(ctx context.Context, statements func()) error {
-	return w.whilePaused(func(*model) error { return w.transact(ctx, statements) })
-}
-
-// whilePaused holds back every other transaction until work returns.
-func (w *workload) whilePaused(work func(*model) error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	return w.transact(ctx, statements)
+}
+
+// whilePaused lets the open transactions commit, and holds back every other until work returns.
+func (w *workload) whilePaused(ctx context.Context, work func(*model) error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.drain(ctx); err != nil {
+		return err
+	}
 	return work(w.model)
 }
 
 func (w *workload) transact(ctx context.Context, statements func()) error {
-	w.batch = []string{"BEGIN TRANSACTION"}
+	w.next = transaction{tick: w.model.tick + 1, clockKey: int64(1 + w.model.tick%w.kind.writers)}
 	statements()
-	w.add(w.model.table(clock), 1, 1, 1)
+	w.add(w.model.table(clock), w.next.clockKey, w.next.clockKey, 1)
+	w.next.stamp = w.stamp
 	w.model.commit()
-	return w.exec(ctx, strings.Join(append(w.batch, "COMMIT"), "; "))
+	return w.commit(ctx, w.next)
 }
 
 func (w *workload) mixture() {
@@ -230,6 +211,7 @@ func (w *workload) mixture() {
 	w.move(to, amount)
 	w.addToThePast(amount)
 	w.addToPolled(amount)
+	w.addToFamily(amount)
 }
 
 // payInterest changes more rows than one cut holds.
@@ -244,7 +226,7 @@ func (w *workload) pickTable() *table {
 	case 0:
 		return tables[len(tables)-1]
 	case 1:
-		return tables[firstBranch+w.random.IntN(len(tables)-firstBranch)]
+		return tables[w.firstBranch+w.random.IntN(len(tables)-w.firstBranch)]
 	case 2:
 		return w.model.table(members)
 	default:
@@ -256,6 +238,7 @@ func (w *workload) pickTable() *table {
 func (w *workload) move(t *table, amount int64) {
 	id, other := 1+w.random.Int64N(highestKey), 1+w.random.Int64N(highestKey)
 	if t.name == members {
+		w.claim(t, id, other)
 		w.moveMember(t, id, other, amount)
 		return
 	}
@@ -265,24 +248,32 @@ func (w *workload) move(t *table, amount int64) {
 	}
 	w.add(t, id, id, amount)
 	_, taken := t.rows[other]
-	switch moved, draw := t.rows[id], w.random.IntN(2); {
-	case draw == 0:
+	switch {
+	case w.random.IntN(2) == 0:
 		w.remove(t, id)
 	case !taken:
-		w.write("UPDATE dbo.%s SET id = %d, stamp = %d%s WHERE id = %d", t.name, other, w.stamp+1, t.touch(), id)
-		moved.id, moved.stamp = other, w.stamp
-		w.model.put(t, id, row{})
-		w.model.put(t, other, moved)
+		w.changeKey(t, id, other)
 	}
 }
 
+func (w *workload) changeKey(t *table, id, other int64) {
+	w.claim(t, id, other)
+	w.write("UPDATE dbo.%s SET id = %d, stamp = %d%s WHERE id = %d", t.name, other, w.stamp+1, t.touch(), id)
+	moved := t.rows[id]
+	moved.id, moved.stamp = other, w.stamp
+	w.model.put(t, id, row{})
+	w.model.put(t, other, moved)
+}
+
 func (w *workload) insert(t *table, id, balance int64) {
+	w.claim(t, id)
 	w.write("INSERT dbo.%s (id, balance, stamp, secret) VALUES (%d, %d, %d, '%s%[2]d')", t.name, id, balance, w.stamp+1, secretMark)
 	w.model.put(t, id, row{id: id, balance: balance, stamp: w.stamp})
 }
 
 func (w *workload) remove(t *table, id int64) {
-	w.write("DELETE dbo.%s WHERE id = %d", t.name, id)
+	w.claim(t, id)
+	w.write("DELETE FROM dbo.%s WHERE id = %d", t.name, id)
 	w.model.put(t, id, row{})
 }
 
@@ -296,6 +287,7 @@ func (w *workload) add(t *table, low, high, amount int64) {
 	}
 	w.write("UPDATE dbo.%s SET balance = balance + (%d), stamp = %d%s WHERE id >= %d AND id <= %d", t.name, amount, w.stamp+1, setMore, low, high)
 	for id := low; id <= high; id++ {
+		w.claim(t, id)
 		if r, exists := t.rows[id]; exists {
 			w.model.put(t, id, row{id, r.balance + amount, w.stamp, note})
 		}
@@ -305,32 +297,27 @@ func (w *workload) add(t *table, low, high, amount int64) {
 // write adds a statement to the transaction, and makes its stamp the current one.
 func (w *workload) write(format string, args ...any) {
 	w.stamp++
-	w.batch = append(w.batch, fmt.Sprintf(format, args...))
+	w.next.statements = append(w.next.statements, fmt.Sprintf(format, args...))
 }
 
-// confirmModel checks that the source ended as the model did, and learns each transaction's LSN from the clock's change table.
+func (w *workload) claim(t *table, ids ...int64) {
+	for _, id := range ids {
+		w.next.claims = append(w.next.claims, claim{t.name, id})
+	}
+}
+
+// confirmModel checks that the source ended as the model did, and learns each transaction's place and LSN from it.
 func (w *workload) confirmModel(ctx context.Context) error {
-	m := w.model
-	for _, t := range m.tables {
-		if err := compareRows(ctx, w.db, t, "dbo."+t.name+sourceFilter(t)); err != nil {
+	for _, t := range w.model.tables {
+		if err := compareRows(ctx, w.db(), t, "dbo."+t.name+sourceFilter(t)); err != nil {
 			return fmt.Errorf("the source departs from the model: %w", err)
 		}
 	}
-	err := eachRow(ctx, w.db, "SELECT __$start_lsn, balance FROM cdc.dbo_clock_CT WHERE __$operation = 4 ORDER BY __$start_lsn", func(rows *sql.Rows) error {
-		var lsn []byte
-		var tick int
-		if err := rows.Scan(&lsn, &tick); err != nil {
-			return err
-		}
-		if m.lsns = append(m.lsns, fmt.Sprintf("%x:%x:%x", lsn[:4], lsn[4:8], lsn[8:])); tick != len(m.lsns) {
-			return fmt.Errorf("the source captured transaction %d in place %d", tick, len(m.lsns))
-		}
-		return nil
-	})
-	if err == nil && len(m.lsns) != m.tick {
-		err = fmt.Errorf("the source captured %d of %d transactions", len(m.lsns), m.tick)
+	commits, err := w.committed(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	return w.model.follow(commits)
 }
 
 // compareRows returns nil if a table of the source or the destination holds just the model's rows. from is as after FROM.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -146,29 +145,34 @@ func (p *pair) close() (err error) {
 	}
 	for _, n := range []*node{p.primary, p.replica} {
 		if n != nil {
+			n.pool.Close()
 			n.Kill()
-			err = errors.Join(err, n.pool.Close(), os.RemoveAll(n.Data))
+			err = errors.Join(err, os.RemoveAll(n.Data))
 		}
 	}
 	return err
 }
 
-// releaseBranch follows a new table with the resync that a pipeline with exclusions asks for.
+// releaseBranch adds a table. A pipeline with exclusions withholds it, as it does a new column, until a resync names it.
 func (a *attempt) releaseBranch(ctx context.Context) error {
 	if err := a.source.addBranch(ctx); err != nil {
 		return err
 	}
 	names := a.source.tableNames()
-	return a.resyncTable(ctx, names[len(names)-1])
+	return a.release(ctx, names[len(names)-1])
 }
 
-// revealNote adds a column, which is withheld, and has it published once the producer has seen it.
 func (a *attempt) revealNote(ctx context.Context) error {
 	if err := a.source.whilePaused(ctx, func(*model) error { return a.source.addNote(ctx) }); err != nil {
 		return err
 	}
+	return a.release(ctx, savings, "--reveal", "note")
+}
+
+// release waits until the producer has seen what is new, since a resync of an unknown name is refused.
+func (a *attempt) release(ctx context.Context, table string, flags ...string) error {
 	if err := a.awaitProgress(ctx); err != nil {
-		return fmt.Errorf("after a column was added: %w", err)
+		return err
 	}
-	return a.resyncTable(ctx, savings, "--reveal", "note")
+	return a.resyncTable(ctx, table, flags...)
 }

@@ -185,7 +185,7 @@ func (w *writers) runXA(ctx context.Context, conn *sql.Conn, t transaction, stat
 	return w.stepXA(ctx, conn, end, t)
 }
 
-// stepXA keeps a kill off the step on MariaDB, whose recovery does not square an XA step in the binlog with its tables.
+// stepXA keeps a kill off the step on MariaDB, whose recovery may leave the binlog and the tables at odds over it.
 func (w *writers) stepXA(ctx context.Context, conn *sql.Conn, step string, t transaction) error {
 	w.pair.steady.RLock()
 	if w.pair.primary.MariaDB {

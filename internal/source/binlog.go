@@ -20,10 +20,12 @@ type BinlogPosition struct {
 	Broken string `json:"broken,omitempty"`
 }
 
-// BinlogMark finds a transaction again. Another Time under the same GTID betrays a restore.
+// BinlogMark finds a transaction again. Another time under the same GTID betrays a restore.
 type BinlogMark struct {
 	GTID string    `json:"gtid"`
 	Time time.Time `json:"time"`
+	// Began is the time of its first statement, which is set for MariaDB. A replica of that keeps no time of a commit.
+	Began time.Time `json:"began,omitzero"`
 	// Offset holds on one server, which need not search for it. Before is the set of GTIDs up to the transaction.
 	Offset BinlogOffset `json:"offset"`
 	Before string       `json:"before"`
@@ -32,6 +34,9 @@ type BinlogMark struct {
 
 // Is reports whether two marks are of one transaction, on whichever servers.
 func (m BinlogMark) Is(other BinlogMark) bool {
+	if !m.Began.IsZero() {
+		return m.GTID == other.GTID && m.Began.Equal(other.Began)
+	}
 	return m.GTID == other.GTID && m.Time.Equal(other.Time)
 }
 

@@ -99,7 +99,8 @@ func TestAFailoverGoesOnUnlessItLosesWhatWasPublished(t *testing.T) {
 		p := newMySQLPipeline(t, primary.NewDatabase(t), testenv.SQLite(t))
 		p.exec("CREATE TABLE T (id int PRIMARY KEY)")
 		p.sync()
-		p.exec("INSERT T VALUES (1)")
+		// A replica of MariaDB logs this commit under the second of its INSERT.
+		p.exec("BEGIN; INSERT T VALUES (1); DO SLEEP(1.1); COMMIT")
 		p.sync()
 		p.exec("INSERT T VALUES (2)")
 		p.must(replica.Follow(t.Context(), primary.Server))

@@ -197,7 +197,7 @@ func (r *Reader) PositionWithin() source.BinlogPosition {
 }
 
 func (t *Transaction) mark() source.BinlogMark {
-	return source.BinlogMark{GTID: t.GTID, Time: t.Time, Offset: t.Offset}
+	return source.BinlogMark{GTID: t.GTID, Time: t.Time, Began: t.began, Offset: t.Offset}
 }
 
 func (r *Reader) headMark() source.BinlogMark {
@@ -261,7 +261,14 @@ func (r *Reader) peek(ctx context.Context, within Horizon) error {
 		}
 		r.head = t
 	}
-	return r.decoder.prepare(r.events.format)
+	if err := r.decoder.prepare(r.events.format); err != nil || !r.server.MariaDB || !r.head.began.IsZero() {
+		return err
+	}
+	first, err := r.holdOne(ctx, r.head)
+	if err == nil {
+		r.head.began = first.time()
+	}
+	return err
 }
 
 // gain is Set.gain for all that has been read.

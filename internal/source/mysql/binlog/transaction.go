@@ -21,7 +21,7 @@ const mariaDBPreparesXA = 64
 type Transaction struct {
 	LSN  schema.LSN
 	GTID string
-	// Time is that of the commit on the server that first ran it. MariaDB has whole seconds.
+	// Time is that of the commit on the server that first ran it. MariaDB has whole seconds, and its replicas give the last statement's.
 	Time   time.Time
 	Offset source.BinlogOffset
 	// ServerID is that server's. Thread is zero unless a statement has been read.
@@ -30,6 +30,8 @@ type Transaction struct {
 	Disordered bool
 
 	id gtid
+	// began is as in source.BinlogMark.
+	began time.Time
 	// held has the events that were received and not yet visited. kept is true while that is all of them so far.
 	held      []event
 	heldBytes int
@@ -86,7 +88,7 @@ func begin(e event, file string) (*Transaction, error) {
 		var header replication.MariadbGTIDEvent
 		err := header.Decode(e.body())
 		t.id = gtid{number: header.GTID.SequenceNumber, domain: header.GTID.DomainID, server: t.ServerID}
-		t.Time = time.Unix(int64(binary.LittleEndian.Uint32(e.raw)), 0).UTC()
+		t.Time = e.time()
 		t.open = !header.IsStandalone()
 		if header.Flags&mariaDBPreparesXA != 0 {
 			t.xa = xaPrepare
@@ -101,6 +103,8 @@ func begin(e event, file string) (*Transaction, error) {
 	}
 	return nil, nil
 }
+
+func (e event) time() time.Time { return time.Unix(int64(binary.LittleEndian.Uint32(e.raw)), 0).UTC() }
 
 func (t *Transaction) nameBy(header *replication.GTIDEvent, err error) error {
 	if err != nil {

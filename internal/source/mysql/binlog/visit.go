@@ -58,28 +58,36 @@ func (r *Reader) Read(ctx context.Context, v Visitor) (err error) {
 // hold receives a transaction's next events, up to its end or the bound.
 func (r *Reader) hold(ctx context.Context, t *Transaction) error {
 	for !t.ended && t.heldBytes < mostHeldBytes {
-		e, err := r.events.next(ctx, nil)
-		if err != nil {
+		if _, err := r.holdOne(ctx, t); err != nil {
 			return err
 		}
-		if other, _ := begin(e, ""); other != nil {
-			return fmt.Errorf("transaction %s has no end in the binlog", t.GTID)
-		}
-		if isStatement(e.kind()) {
-			s, err := r.decoder.statement(e)
-			if err != nil {
-				return err
-			}
-			t.Thread = s.thread
-			if t.noteStatement(s.Text) {
-				continue
-			}
-		}
-		t.note(e)
-		t.held = append(t.held, e)
-		t.heldBytes += len(e.raw)
 	}
 	return nil
+}
+
+// holdOne receives a transaction's next event, and holds it unless it only steers.
+func (r *Reader) holdOne(ctx context.Context, t *Transaction) (event, error) {
+	e, err := r.events.next(ctx, nil)
+	if err != nil {
+		return e, err
+	}
+	if other, _ := begin(e, ""); other != nil {
+		return e, fmt.Errorf("transaction %s has no end in the binlog", t.GTID)
+	}
+	if isStatement(e.kind()) {
+		s, err := r.decoder.statement(e)
+		if err != nil {
+			return e, err
+		}
+		t.Thread = s.thread
+		if t.noteStatement(s.Text) {
+			return e, nil
+		}
+	}
+	t.note(e)
+	t.held = append(t.held, e)
+	t.heldBytes += len(e.raw)
+	return e, nil
 }
 
 // holdNext lets go of a transaction's events so far, and receives more.

@@ -36,7 +36,7 @@ func TestMistakesInACaptureNameTheirLine(t *testing.T) {
 		"capture: triggers":                                        "tracking, trigger, column, compare",
 		"capture: column":                                          "names none",
 		"capture: trigger, column: at":                             "whose capture is trigger",
-		"every: 5s":                                                "whose capture is cdc",
+		"every: 5s":                                                "whose capture is the database's log",
 		"capture: compare, compare_every: 5s":                      "whose capture is compare",
 		"capture: tracking, overlap: 5s":                           "whose capture is tracking",
 		"capture: compare, every: 5":                               "such as 30s",

@@ -10,8 +10,8 @@ import (
 	"github.com/lsnflow/lsnflow/internal/source"
 )
 
-// Several connections read a load's chunks at once, and those of the tables that come next. Each read first asks the server
-// where its range ends, so that the next can begin there. The chunks are still published in order, so the state needs one
+// Several connections read a load's chunks at once, and those of the tables that come next. A read may first ask the server
+// where its range ends, so that the next can begin there at once. The chunks are still published in order, so the state needs one
 // bookmark for each table. A chunk that does not end where it was to has those that follow it dropped and read again.
 //
 // Only a table of the log is read ahead. Its stream corrects a row that is published late, and a poll would not.
@@ -19,6 +19,9 @@ import (
 const (
 	// firstChunkRows is asked of a table whose rows' size is not yet known.
 	firstChunkRows = 1024
+	// rangeReaders is the fewest that split a table, which has the server pass over its keys twice. Fewer read a chunk while the
+	// one before it is published.
+	rangeReaders = 3
 	// mostLoadReaders bounds the memory that their chunks take.
 	mostLoadReaders = 16
 )
@@ -130,7 +133,7 @@ func (l *loader) startChunk(ctx context.Context, t *table, previous *chunkRead, 
 	job := chunkJob{loader: l, table: t, start: previous.end, end: read.end, rows: t.chunkRows, compared: t.record.Phase != control.Loading}
 	reader := l.worker.tableReaders[0]
 	if l.readsAhead(t) {
-		job.skips = t.chunksFit && t.expectsRowsAfter(read.reach)
+		job.skips = len(l.worker.tableReaders) >= rangeReaders && t.chunksFit && t.expectsRowsAfter(read.reach)
 		reader = l.worker.tableReaders[l.chunks%len(l.worker.tableReaders)]
 		l.chunks++
 	}

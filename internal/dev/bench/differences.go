@@ -79,7 +79,7 @@ func isTrimmed(short, long any) bool {
 		}
 		return fmt.Sprint(value)
 	}
-	return text(short) == trailingZeros.ReplaceAllString(text(long), "Z")
+	return strings.HasSuffix(text(long), "0Z") && text(short) == trailingZeros.ReplaceAllString(text(long), "Z")
 }
 
 func lacksGenerated(m mismatch) bool {

@@ -1,6 +1,7 @@
 package mssql
 
 import (
+	"bufio"
 	"context"
 	sqldriver "database/sql/driver"
 	"errors"
@@ -16,7 +17,10 @@ import (
 	"github.com/lsnflow/lsnflow/internal/stall"
 )
 
-const connectTimeout = 8 * time.Second
+const (
+	connectTimeout  = 8 * time.Second
+	readBufferBytes = 64 << 10
+)
 
 var errRouted = errors.New("routes the unencrypted connection to another machine")
 
@@ -37,11 +41,22 @@ func (d *watchedDialer) DialContext(ctx context.Context, network, address string
 		return nil, err
 	}
 	conn = stall.From(ctx).Wrap(conn)
+	if network == "tcp" {
+		conn = bufferedConn{conn, bufio.NewReaderSize(conn, readBufferBytes)}
+	}
 	if l, ok := ctx.Value(loginKey{}).(*login); ok {
 		l.add(conn)
 	}
 	return conn, nil
 }
+
+// bufferedConn spares two system calls for each packet of 4 KiB, since the driver reads its header and its body apart.
+type bufferedConn struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 // login holds the sockets of a login that is under way. The driver ignores the context once one is open.
 type login struct {

@@ -59,6 +59,8 @@ type recaller struct {
 
 type recalledLayout struct {
 	decoder *schema.Decoder
+	// current is true if events are written so now, and their bytes can be hashed as they are.
+	current bool
 	// places holds, for each present column, its place in was.
 	places  []int
 	was, is schema.Row
@@ -79,15 +81,25 @@ func (r *recaller) recall(ctx context.Context, record *kgo.Record) error {
 	}
 	row := unknownRow
 	if layout != nil {
-		if op, _, err := layout.decoder.DecodeRow(record.Value, layout.was); err == nil && op != schema.OpDelete {
-			for i, place := range layout.places {
-				layout.is[i] = layout.was[place]
-			}
-			row = p.hasher.row(layout.is)
-		}
+		row = layout.hash(record.Value, p.hasher)
 	}
 	p.hashes.put(hashKey(record.Key), row)
 	return nil
+}
+
+func (l *recalledLayout) hash(event []byte, hasher *hasher) rowHash {
+	if l.current {
+		if image := l.decoder.AfterImage(event); image != nil {
+			return hashRow(image)
+		}
+	}
+	if op, _, err := l.decoder.DecodeRow(event, l.was); err != nil || op == schema.OpDelete {
+		return unknownRow
+	}
+	for i, place := range l.places {
+		l.is[i] = l.was[place]
+	}
+	return hasher.row(l.is)
 }
 
 // layoutOf returns nil for an event that cannot give the present columns.
@@ -107,7 +119,7 @@ func (r *recaller) layoutOf(ctx context.Context, value []byte) (*recalledLayout,
 		return nil, err
 	}
 	was, is := decoder.Table().Columns, r.table.layout.Table.Columns
-	layout = &recalledLayout{decoder: decoder, was: make(schema.Row, len(was)), is: make(schema.Row, len(is))}
+	layout = &recalledLayout{decoder: decoder, current: id == record.ValueSchemaID, was: make(schema.Row, len(was)), is: make(schema.Row, len(is))}
 	for _, column := range is {
 		layout.places = append(layout.places, slices.IndexFunc(was, func(old schema.Column) bool {
 			return old.Name == column.Name && old.Type.Kind() == column.Type.Kind()

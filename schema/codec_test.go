@@ -112,6 +112,7 @@ func TestTablesKeysAndEventsRoundTrip(t *testing.T) {
 				t.Fatalf("got %+v, want %+v", got, event)
 			}
 			mustReadAsRegistered(t, l.ValueSchema(), c.mustEncode(t, event))
+			checkAfterImage(t, c, event)
 			framed, err := c.AppendKey(nil, event.Row())
 			if err != nil {
 				t.Fatal(err)
@@ -122,6 +123,20 @@ func TestTablesKeysAndEventsRoundTrip(t *testing.T) {
 			}
 		}
 	})
+}
+
+func checkAfterImage(t *rapid.T, c codec, event schema.Event) {
+	framed := c.mustEncode(t, event)
+	var want []byte
+	if event.After != nil && (c.Mode() != schema.Lossless || !slices.ContainsFunc(slices.Concat(event.Before, event.After), schema.Value.IsUnavailable)) {
+		want, _ = c.AppendRow(nil, event.After)
+	}
+	if got := c.AfterImage(framed); !slices.Equal(got, want) {
+		t.Fatalf("got the image %x, want %x", got, want)
+	}
+	if got := c.AfterImage(framed[:len(framed)-1]); got != nil {
+		t.Fatalf("an event that is cut short gave the image %x", got)
+	}
 }
 
 func TestKeyBytes(t *testing.T) {

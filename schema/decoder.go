@@ -94,6 +94,25 @@ func (d *Decoder) DecodeRow(framed []byte, row Row) (Op, LSN, error) {
 	return e.op, commit, d.failed("an event", err)
 }
 
+// AfterImage returns what Encoder.AppendRow gives for an event's after image, without decoding or checking its values.
+// It returns nil if the event is malformed, has no such image, or lists a value that its images lack.
+func (d *Decoder) AfterImage(framed []byte) []byte {
+	r, err := readFrame(framed)
+	if err != nil || !d.compiled {
+		return nil
+	}
+	var e envelope
+	d.takeImage(&r)
+	start := r.at
+	hasAfter := d.takeImage(&r) != nil
+	image := r.record[start:r.at]
+	e.splitRest(&r, d.plan)
+	if !hasAfter || d.plan.mode == Lossless && r.second() || checkEnd(r) != nil {
+		return nil
+	}
+	return image
+}
+
 // DecodeChange is DecodeRow for a copy that keeps the past. It also gives ChangeLSN, Transaction, and SourceTime to the
 // millisecond. An update's old image goes into before, unless that is nil.
 func (d *Decoder) DecodeChange(framed []byte, row, before Row) (Event, error) {
@@ -172,18 +191,23 @@ func (d *Decoder) split(framed []byte, e *envelope, after Row) error {
 		}
 		e.after = after
 	}
-	e.splitSource(&r, d.plan)
+	e.splitRest(&r, d.plan)
+	e.end = r
+	if r.failed {
+		return errMalformed
+	}
+	return e.op.checkImages(e.before != nil, e.after != nil)
+}
+
+// splitRest reads the fields that follow the images in both modes.
+func (e *envelope) splitRest(r *reader, p *plan) {
+	e.splitSource(r, p)
 	if r.second() {
 		r.bytes() // the transaction's id, which is commit_lsn
 		e.transaction = Transaction{TotalOrder: r.long(), TableOrder: r.long()}
 	}
 	e.op = parseOp(r.bytes())
 	r.skipOptionalLongs(3) // ts_ms, ts_us, ts_ns
-	e.end = r
-	if r.failed {
-		return errMalformed
-	}
-	return e.op.checkImages(e.before != nil, e.after != nil)
 }
 
 // splitSource follows the order of sourceRecord's fields.

@@ -69,6 +69,12 @@ func (e *Encoder) AppendRow(dst []byte, row Row) ([]byte, error) {
 	if err != nil {
 		return dst, fmt.Errorf("encode a row of table %s: %w", e.plan.table.Name, err)
 	}
+	// The image has a NULL for text with half of a surrogate pair, which an event carries apart.
+	for column, v := range row {
+		if e.plan.fields[column].domain.isHalfPaired(v) {
+			out = appendBytes(appendLong(out, int64(column)), v.text)
+		}
+	}
 	return out, nil
 }
 

@@ -55,3 +55,17 @@ func TestOnlyUnicodeTypesHoldHalfOfAPair(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsThatDifferInHalfOfAPairHaveOtherBytes(t *testing.T) {
+	text := schema.NewType("nvarchar", 8, 0, 0)
+	c := mustCodec(t, layoutOf(schema.Lossless, schema.Column{Name: "a", Type: text, Nullable: true}, schema.Column{Name: "b", Type: text, Nullable: true}))
+	high, low, null := schema.TextValue("\xed\xa0\xbd"), schema.TextValue("\xed\xb8\x80"), schema.Value{}
+	seen := map[string]bool{}
+	for _, row := range []schema.Row{rowOf(null, null), rowOf(high, null), rowOf(low, null), rowOf(null, high)} {
+		image, err := c.AppendRow(nil, row)
+		if err != nil || seen[string(image)] {
+			t.Errorf("%+v gave %x, as another row did, and %v", row, image, err)
+		}
+		seen[string(image)] = true
+	}
+}

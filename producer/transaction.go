@@ -21,6 +21,8 @@ const (
 	largestEventLimit = 90 << 20
 	// defaultBatchBytes fits a topic with the brokers' default limit.
 	defaultBatchBytes = 1_000_000
+	// bufferedBytes bounds the records that the brokers have not acknowledged, unless one event may be larger.
+	bufferedBytes = 8 << 20
 	// stopGrace is how long a commit or an abort may go on after a stop.
 	stopGrace = 3 * time.Second
 )
@@ -52,7 +54,7 @@ func (w *worker) openTransaction(ctx context.Context) (*transaction, error) {
 		kgo.RecordDeliveryTimeout(kafka.TransactionTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MaxBufferedRecords(20_000),
-		kgo.MaxBufferedBytes(max(16<<20, 2*w.config.MaxEventBytes)),
+		kgo.MaxBufferedBytes(max(bufferedBytes, w.config.MaxEventBytes+control.BatchOverhead)),
 		kgo.ProducerBatchMaxBytesFn(tx.batchLimit),
 	)
 	if err != nil {

@@ -12,6 +12,8 @@ const (
 	// heapHeadroom is how much garbage may gather between collections, or half of what is live if that is more.
 	// By Go's default the collector would run all the time.
 	heapHeadroom = 40 << 20
+	// usualHeap is the size to which that garbage is held, as long as half of what is live still fits.
+	usualHeap = 72 << 20
 	// smallestHeap is the live size that the runtime assumes at the least.
 	smallestHeap = 4 << 20
 )
@@ -36,6 +38,6 @@ func keepHeapHeadroom(ownLimit int64) {
 // gcTargets also gives a limit, because the percentage can outlast a collection in which the live size has leapt. The
 // limit also makes the runtime give back the pages that large values have left free.
 func gcTargets(live int64) (percent int, limit int64) {
-	headroom := max(heapHeadroom, live/2)
+	headroom := max(min(heapHeadroom, usualHeap-live), live/2)
 	return int(100 * headroom / max(live, smallestHeap)), live + 2*headroom
 }

@@ -21,6 +21,8 @@ const mostParked = 1000
 type publisher struct {
 	worker *worker
 	tx     *transaction
+	// partitioner is Java's. Every event has a key, so one serves all topics.
+	partitioner kgo.TopicPartitioner
 	// checkpoint and tables are the state as the next commit stores it. tables is in name order.
 	checkpoint control.Checkpoint
 	tables     []*table
@@ -46,13 +48,11 @@ func (w *worker) newPublisher(ctx context.Context) (*publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &publisher{worker: w, tx: tx, lastWork: time.Now()}, nil
+	return &publisher{worker: w, tx: tx, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(""), lastWork: time.Now()}, nil
 }
 
 func (p *publisher) prepare(t *table) (err error) {
 	t.written = make([]int64, t.record.Topic.Partitions)
-	// Java's partitioner, over the pinned count: partitions added later must not move any key.
-	t.partitioner = kgo.StickyKeyPartitioner(nil).ForTopic(t.record.Topic.Name)
 	t.acknowledged = func(r *kgo.Record, err error) {
 		if err == nil {
 			err = t.checkOffset(r)
@@ -113,7 +113,8 @@ func (p *publisher) send(ctx context.Context, t *table, event *schema.Event) err
 
 	record := p.records.next()
 	*record = kgo.Record{Topic: t.record.Topic.Name, Key: key, Value: value, Timestamp: event.PublishTime}
-	record.Partition = int32(t.partitioner.Partition(record, int(t.record.Topic.Partitions)))
+	// The count is the pinned one: partitions added later must not move any key.
+	record.Partition = int32(p.partitioner.Partition(record, int(t.record.Topic.Partitions)))
 	if !event.ChangeLSN.IsZero() {
 		record.Headers = t.record.ReadsHeaders(record.Partition)
 	} else if t.record.ReadsFrom == nil && t.polls == nil {

@@ -26,7 +26,6 @@ type table struct {
 
 	// These are made for the first event, as most tables of a large database stay idle.
 	encoder      *schema.Encoder
-	partitioner  kgo.TopicPartitioner
 	acknowledged func(*kgo.Record, error)
 	// written counts the open transaction's records in each partition.
 	written []int64

@@ -77,7 +77,7 @@ func timeLiteral(text string, kind Kind) (Value, bool) {
 // has a placeholder for the column. Otherwise it is what Avro gives a reader of a record that is older than the column: the
 // default, NULL or zero.
 func (t *Table) Filler(column int) Value {
-	f := newField(t.Columns[column], false, Debezium, t.Engine)
+	f := newField(&t.Columns[column], false, Debezium, t.Engine)
 	literal, hasDefault := f.literalDefault()
 	switch {
 	case f.placeholder:

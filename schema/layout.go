@@ -68,7 +68,7 @@ type plan struct {
 
 // field is one column's place in the Avro records.
 type field struct {
-	Column
+	*Column
 	form
 	engine   Engine
 	domain   domain
@@ -101,19 +101,20 @@ func (l Layout) plan() *plan {
 		p.mode = Lossless
 	}
 	p.lsnsInSequence = l.Table.Engine == MySQL && p.mode == Debezium
-	for i, column := range l.Table.Columns {
-		p.fields = append(p.fields, newField(column, slices.Contains(l.Table.Key, i), p.mode, l.Table.Engine))
+	p.fields = make([]field, len(l.Table.Columns))
+	for i := range p.fields {
+		p.fields[i] = newField(&l.Table.Columns[i], slices.Contains(l.Table.Key, i), p.mode, l.Table.Engine)
 	}
 	return p
 }
 
-func newField(column Column, inKey bool, mode Mode, engine Engine) field {
+func newField(column *Column, inKey bool, mode Mode, engine Engine) field {
 	f := field{
 		Column: column, form: formOf(column.Type, mode), domain: column.Type.domain(), avroName: avroName(column.Name),
 		engine: engine, inKey: inKey, union: column.Nullable || mode == Lossless && !inKey,
 	}
 	if engine == MySQL {
-		f.form = mysqlFormOf(column, inKey, mode)
+		f.form = mysqlFormOf(*column, inKey, mode)
 	}
 	f.wire = wires[f.avro.Type]
 	if mode == Debezium {

@@ -126,7 +126,7 @@ func (r *CatalogReader) describedColumns() string {
 
 // ReadColumns must follow the tables.
 func (r *CatalogReader) ReadColumns(ctx context.Context) error {
-	return r.db.Each(ctx, "list columns", "SELECT c.object_id, c.column_id, c.name, TYPE_NAME(c.system_type_id),"+
+	err := r.db.Each(ctx, "list columns", "SELECT c.object_id, c.column_id, c.name, TYPE_NAME(c.system_type_id),"+
 		" TYPE_NAME(c.user_type_id), c.user_type_id, c.max_length, c.precision, c.scale, c.is_nullable, c.is_computed, c.collation_name, "+
 		codePageOf("c.collation_name")+" FROM sys.columns c WHERE "+r.describedColumns()+" ORDER BY c.object_id, c.column_id", nil,
 		func(rows *sql.Rows) error {
@@ -153,6 +153,11 @@ func (r *CatalogReader) ReadColumns(ctx context.Context) error {
 			}
 			return err
 		})
+	// A session keeps these for every table, and append has left up to half of each empty.
+	for _, table := range r.tables {
+		table.Columns = slices.Clone(table.Columns)
+	}
+	return err
 }
 
 // ReadDefaults must follow ReadColumns.

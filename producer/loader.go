@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/control"
-	"github.com/lsnflow/lsnflow/internal/retry"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/stall"
 )
@@ -103,12 +102,12 @@ func (l *loader) read(ctx context.Context) (bool, error) {
 	return len(l.ended) > 0, nil
 }
 
-// await sleeps for at most a while, or until the running read has ended.
-func (l *loader) await(ctx context.Context, most time.Duration) error {
+// readEnds is closed once the running read has ended. It is nil if there is none.
+func (l *loader) readEnds() <-chan struct{} {
 	if l.running == nil {
-		return retry.Sleep(ctx, most)
+		return nil
 	}
-	return l.running.await(ctx, most)
+	return l.running.done
 }
 
 func (l *loader) beginLoadStep(ctx context.Context, t *table, limit int, later []*table) error {

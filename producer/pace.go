@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -16,4 +17,37 @@ func (p *publisher) pollInterval(now time.Time) time.Duration {
 		return interval
 	}
 	return max(interval, quietPollInterval)
+}
+
+// newsInterval returns the least time from one turn to the next that news brings on. A log whose news has all been of
+// other tables is read at the usual pace.
+func (p *publisher) newsInterval(now time.Time) time.Duration {
+	if now.Sub(p.lastWork) < quietAfter {
+		return p.worker.config.PollInterval / 10
+	}
+	return p.worker.config.PollInterval
+}
+
+func (s *session) notify() {
+	select {
+	case s.news <- struct{}{}:
+	default:
+	}
+}
+
+// rest waits from an idle turn, which began at some time, until the next is due or a read has ended.
+func (s *session) rest(ctx context.Context, began time.Time) error {
+	due := time.NewTimer(time.Until(began.Add(s.out.pollInterval(began))))
+	defer due.Stop()
+	for news := s.news; ; news = nil {
+		select {
+		case <-news:
+			due.Reset(time.Until(began.Add(s.out.newsInterval(began))))
+			continue
+		case <-due.C:
+		case <-s.loader.readEnds():
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}
 }

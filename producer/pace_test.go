@@ -2,6 +2,7 @@ package producer
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/control"
@@ -24,5 +25,27 @@ func TestPollsSlowDownOnlyAfterAQuietMinute(t *testing.T) {
 		if got := p.pollInterval(p.lastWork.Add(test.quiet)); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
+	}
+}
+
+func TestNewsEndsARestEarlyUnlessItWasAllOfOtherTables(t *testing.T) {
+	const interval = 100 * time.Millisecond
+	for name, test := range map[string]struct {
+		quiet, news, want time.Duration
+	}{
+		"no news":          {0, time.Hour, interval},
+		"news at once":     {0, 0, interval / 10},
+		"news later":       {0, interval / 2, interval / 2},
+		"news after quiet": {time.Minute, 0, interval},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			out := &publisher{worker: &worker{config: Config{PollInterval: interval}}, lastWork: began.Add(-test.quiet)}
+			s := &session{out: out, loader: new(loader), news: make(chan struct{}, 1)}
+			defer time.AfterFunc(test.news, s.notify).Stop()
+			if err := s.rest(t.Context(), began); err != nil || time.Since(began) != test.want {
+				t.Errorf("%s: rested for %s with %v, want %s", name, time.Since(began), err, test.want)
+			}
+		})
 	}
 }

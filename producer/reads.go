@@ -72,23 +72,17 @@ func beginRead(ctx context.Context, t *table, reader *tableReader, job readJob) 
 	return r
 }
 
-// await sleeps until the read has ended, for at most a while.
-func (r *pendingRead) await(ctx context.Context, most time.Duration) error {
-	select {
-	case <-r.done:
-	case <-ctx.Done():
-	case <-time.After(most):
-	}
-	return ctx.Err()
-}
-
 // endsSoon waits for the read during its first moments, and reports whether it has ended.
 func (r *pendingRead) endsSoon(ctx context.Context) bool {
 	patience := readTime
 	if r.table.polls != nil {
 		patience = polledReadTime
 	}
-	_ = r.await(ctx, patience-time.Since(r.began))
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+	case <-time.After(patience - time.Since(r.began)):
+	}
 	select {
 	case <-r.done:
 		return true

@@ -32,6 +32,8 @@ type session struct {
 	loader   *loader
 	checker  *checker
 	cascades *cascades
+	// news holds a token once the capture has said that changes may be waiting.
+	news chan struct{}
 	// catchUpWaits is true if paused tables can catch up once the checkpoint is whole.
 	catchUpWaits bool
 
@@ -66,7 +68,7 @@ func (s *session) run(ctx context.Context) (err error) {
 			return err
 		}
 		if !busy {
-			if err := s.loader.await(ctx, s.out.pollInterval(began)-time.Since(began)); err != nil {
+			if err := s.rest(ctx, began); err != nil {
 				return err
 			}
 		}

@@ -223,6 +223,8 @@ func (s *session) follow(ctx context.Context, in reconcile.Input, plan *reconcil
 	out.filters = control.PinFilters(plan.Records())
 	s.cascades = newCascades(in.Catalog.ForeignKeys, out)
 	options := source.Options{Warn: w.warnOnce, Takes: func(name schema.TableName) bool { return w.rules.Filter.Takes(name) }, Cascaded: s.cascades.note}
+	s.news = make(chan struct{}, 1)
+	options.Notify = s.notify
 	if plan.CatchUp {
 		out.catchUp = &catchUp{pipeline: in.State.Checkpoint}
 		options.Until = &in.State.Progress

@@ -97,6 +97,8 @@ type Options struct {
 	Until *Progress
 	// Warn may be given the same advice many times.
 	Warn func(error)
+	// Notify, if it is set, is called from any goroutine when changes may be waiting. A method that has to ask never calls it.
+	Notify func()
 	// Takes, if it is set, reports whether the settings choose a table. Others may come and go unnoticed.
 	Takes func(schema.TableName) bool
 	// Cascaded is told, during Read, of each cascade of the catalog's ForeignKeys that a change has set off. The parent's old

@@ -66,6 +66,7 @@ func (m *method) Open(ctx context.Context, catalog *source.Catalog, at source.Pr
 		return nil, err
 	}
 	context.AfterFunc(ctx, conn.close)
+	conn.server.Arrived = options.Notify
 	c := &capture{method: m, conn: conn, options: options, catalog: catalog, view: new(logView), at: at, resumed: at.Window}
 	if err := c.connect(ctx); err != nil {
 		return nil, m.db.explainLog(err)
@@ -164,7 +165,12 @@ func (c *capture) Read(ctx context.Context, emit func(table int, change *source.
 		}
 	}
 	c.passOutdated()
-	return nil
+	// A transaction that has arrived before the tables show it brings no further news.
+	waiting, err := c.reader.HasNews(ctx)
+	if waiting && c.options.Notify != nil {
+		c.options.Notify()
+	}
+	return err
 }
 
 // passOutdated trusts a table's changes again once all that were committed before its load have been read.

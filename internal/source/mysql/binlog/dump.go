@@ -44,6 +44,8 @@ type Server struct {
 	// IdentitySQL selects one text, which Admit is given before anything is read.
 	IdentitySQL string
 	Admit       func(identity string) error
+	// Arrived, if it is set, is called from another goroutine for each event but a heartbeat.
+	Arrived func()
 }
 
 func (s Server) flavor() string {
@@ -55,8 +57,9 @@ func (s Server) flavor() string {
 
 // dump is one connection, over which the server sends its log.
 type dump struct {
-	events chan *replication.BinlogEvent
-	room   *semaphore.Weighted
+	events  chan *replication.BinlogEvent
+	room    *semaphore.Weighted
+	arrived func()
 	// life ends with the connection, and its cause says why.
 	life  context.Context //nolint:containedctx // the library's goroutine has no other way to learn of the end
 	close func()
@@ -79,7 +82,7 @@ func (s Server) dumpAfter(ctx context.Context, read Set) (*dump, error) {
 // dump lasts until it is closed, or ctx ends.
 func (s Server) dump(ctx context.Context, start func(*replication.BinlogSyncer) (*replication.BinlogStreamer, error)) (*dump, error) {
 	life, end := context.WithCancelCause(ctx)
-	d := &dump{events: make(chan *replication.BinlogEvent, queuedEvents), room: semaphore.NewWeighted(queuedBytes), life: life}
+	d := &dump{events: make(chan *replication.BinlogEvent, queuedEvents), room: semaphore.NewWeighted(queuedBytes), arrived: s.Arrived, life: life}
 	d.close = func() { end(nil) }
 	syncer := replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
 		// MariaDB ends another reader of the same id.
@@ -159,6 +162,9 @@ func (d *dump) HandleEvent(e *replication.BinlogEvent) error {
 	}
 	select {
 	case d.events <- e:
+		if d.arrived != nil && e.Header.EventType != replication.HEARTBEAT_EVENT {
+			d.arrived()
+		}
 		return nil
 	case <-d.life.Done():
 		return d.life.Err()

@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// stageBytes bounds the decoded changes that wait for the destination. As many again may be on their way. It holds
-	// a usual commit, which is then decoded while the one before is applied.
+	// stageBytes is the size of a batch of decoded changes. Two may be in memory: one at the destination, and the next.
 	stageBytes = 16 << 20
+	// firstBatchBytes lets a commit's first batch take room from the other. A commit that fits loads its new rows directly.
+	firstBatchBytes = stageBytes * 3 / 2
 	// changeBytes is what a change takes until it is staged, apart from its values, and valueBytes what a value
 	// takes, apart from its text.
 	changeBytes, valueBytes = 128, 32
@@ -35,6 +36,9 @@ type stager struct {
 	waitingBytes int
 	events       int64
 	rows         rowStore
+	// writingBytes is the size of the batch that the writer last took. flushed is true if that was a part of the next commit.
+	writingBytes int
+	flushed      bool
 	// writer works at the destination while the next changes are decoded. Until it has finished, nothing else may use
 	// the connection.
 	writer background
@@ -78,10 +82,8 @@ func (s *stager) stage(ctx context.Context, records []*kgo.Record) error {
 		}
 		s.events++
 		s.waitingBytes += sizeOfChange(change)
-		if s.waitingBytes >= stageBytes {
-			if err := s.flush(ctx); err != nil {
-				return err
-			}
+		if err := s.makeRoom(ctx); err != nil {
+			return err
 		}
 	}
 	last := records[len(records)-1]
@@ -90,6 +92,17 @@ func (s *stager) stage(ctx context.Context, records []*kgo.Record) error {
 	}
 	p.Next = last.Offset + 1
 	s.move(p)
+	return nil
+}
+
+// makeRoom keeps the decoded changes within the size of two batches.
+func (s *stager) makeRoom(ctx context.Context) error {
+	switch {
+	case s.waitingBytes >= firstBatchBytes, s.waitingBytes >= stageBytes && s.flushed:
+		return s.flush(ctx)
+	case s.waitingBytes+s.writingBytes >= 2*stageBytes:
+		return s.writer.wait()
+	}
 	return nil
 }
 
@@ -152,7 +165,7 @@ func (s *stager) takeWaiting() []destination.Batch {
 	}
 	// A block keeps the texts of all its rows in memory, so each batch starts a new one.
 	s.waiting = nil
-	s.waitingBytes = 0
+	s.writingBytes, s.waitingBytes = s.waitingBytes, 0
 	s.rows = rowStore{}
 	return batches
 }
@@ -160,12 +173,14 @@ func (s *stager) takeWaiting() []destination.Batch {
 // flush starts to stage the waiting changes.
 func (s *stager) flush(ctx context.Context) error {
 	batches := s.takeWaiting()
+	s.flushed = true
 	return s.writer.start(func() error { return s.dest.Stage(ctx, batches...) })
 }
 
 // startCommit starts to apply all changes so far, with the positions that they lead to. A nil cut leaves the stored one.
 func (s *stager) startCommit(ctx context.Context, cut *destination.AppliedCut) error {
 	batches := s.takeWaiting()
+	s.flushed = false
 	events := s.events
 	advances := make([]destination.Advance, len(s.moved))
 	for i, p := range s.moved {

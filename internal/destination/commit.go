@@ -194,7 +194,7 @@ func (t *Table) reduce() {
 func (t *Table) checkAppends() {
 	p := &t.pending
 	p.appends = false
-	if t.KeepsEvents() || !t.leads || t.key[0].Storage.Form != FormInteger || p.nullKeys || p.rows < bulkRows {
+	if t.KeepsEvents() || !t.hasHighestKey() || p.nullKeys || p.rows < bulkRows {
 		return
 	}
 	t.db.existsLater(func(overlaps bool) error {
@@ -202,6 +202,9 @@ func (t *Table) checkAppends() {
 		return nil
 	}, t.keysFrom(p.lowest))
 }
+
+// hasHighestKey reports whether an index gives the table's highest key as an integer.
+func (t *Table) hasHighestKey() bool { return t.leads && t.key[0].Storage.Form == FormInteger }
 
 // keysFrom returns, as after FROM, some rows if the table's first key column reaches an integer, and otherwise none.
 func (t *Table) keysFrom(lowest int64) string {
@@ -221,11 +224,8 @@ func (t *Table) deleteAtOnce(context.Context) error {
 func (t *Table) writeAtOnce(context.Context) error {
 	p := &t.pending
 	p.atOnce = true
-	switch {
-	case p.writes && p.appends:
-		t.db.changeLater(t.applyingStep(), &p.written, t.insert("", span{}.staged(opWrite)))
-	case p.writes:
-		t.db.changeLater(t.applyingStep(), &p.written, t.mode.writes(t).all(t)...)
+	if p.writes {
+		t.db.changeLater(t.applyingStep(), &p.written, t.mode.writesAtOnce(t)...)
 	}
 	if p.direct != nil {
 		t.db.enqueue(queued{Statement: Statement{Load: t.directLoad()}, step: t.applyingStep()})

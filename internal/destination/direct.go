@@ -2,8 +2,10 @@ package destination
 
 import (
 	"context"
+	"math"
 	"slices"
 
+	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -43,26 +45,41 @@ func (a *applier) setNewRowsAside(ctx context.Context, last []Batch) ([]Batch, e
 		if len(direct) < bulkRows || len(others) > 0 && len(t.uniques) > 0 {
 			continue
 		}
-		// Only staged rows can replace parked ones.
-		t.db.existsLater(func(hasParked bool) error {
-			if !hasParked {
-				t.pending.direct, last[i].Changes = direct, others
+		t.pending.direct, last[i].Changes = direct, others
+		withdraw := func(found bool) error {
+			if found {
+				t.pending.direct, last[i].Changes = nil, batch.Changes
 			}
 			return nil
-		}, t.books.own(parkedTable)+" WHERE "+ofTable, t.books.tableArgs(t.source.Name)...)
+		}
+		// Only staged rows can replace parked ones.
+		t.db.existsLater(withdraw, t.books.own(parkedTable)+" WHERE "+ofTable, t.books.tableArgs(t.source.Name)...)
+		// A history's index would let a second first version in, if someone had pruned the key's earliest.
+		if t.KeepsEvents() {
+			t.db.existsLater(withdraw, t.keysFrom(t.lowestKey(direct)))
+		}
 	}
 	return last, a.db.flush(ctx)
 }
 
+func (t *Table) lowestKey(changes []*Change) int64 {
+	lowest := int64(math.MaxInt64)
+	for _, change := range changes {
+		lowest = min(lowest, change.Row[t.key[0].source].Int())
+	}
+	return lowest
+}
+
 // takesLoads reports whether a load would do all that an insert would, and be refused for a key that is there or staged.
 func (t *Table) takesLoads() bool {
-	return t.existing.TakesLoads && !t.existing.State.Intercepts && t.own == nil && t.keyed() && !t.Held && !t.listed &&
+	knowsOwn := t.own == nil || t.layout.Mode == rules.History && !t.layout.Metadata && t.hasHighestKey()
+	return knowsOwn && t.existing.TakesLoads && !t.existing.State.Intercepts && t.keyed() && !t.Held && !t.listed &&
 		!slices.ContainsFunc(t.key, Column.folds) &&
 		!slices.ContainsFunc(t.columns, func(c Column) bool { return c.Storage.Cast != "" || c.Storage.Lossy != "" })
 }
 
 // splitNew finds the new rows that are their keys' only changes, so that their order among the others does not matter.
-func (t *Table) splitNew(changes []Change) (direct []schema.Row, others []Change) {
+func (t *Table) splitNew(changes []Change) (direct []*Change, others []Change) {
 	if slices.ContainsFunc(changes, func(c Change) bool { return len(c.Row) != len(t.source.Columns) }) {
 		return nil, changes // staging reports it
 	}
@@ -75,16 +92,19 @@ func (t *Table) splitNew(changes []Change) (direct []schema.Row, others []Change
 			firsts[hash] = i
 		}
 	}
-	direct = make([]schema.Row, 0, len(changes))
+	direct = make([]*Change, 0, len(changes))
 	for i := range changes {
-		if change := &changes[i]; change.New && !change.Delete && !repeated[i] && t.isLoadable(change.Row) {
-			direct = append(direct, change.Row)
+		if change := &changes[i]; !repeated[i] && change.onlyAdds() && t.isLoadable(change.Row) {
+			direct = append(direct, change)
 		} else {
 			others = append(others, *change)
 		}
 	}
 	return direct, others
 }
+
+// onlyAdds is false for a late change, which also tells of the state before it.
+func (c *Change) onlyAdds() bool { return c.New && !c.Delete && (c.Stamp == nil || !c.Stamp.Late) }
 
 // isLoadable reports whether a row has every value, the table can hold each, and the key is one that an index compares.
 func (t *Table) isLoadable(row schema.Row) bool {
@@ -99,13 +119,20 @@ func (t *Table) isLoadable(row schema.Row) bool {
 
 // directLoad returns the load of the rows that were set aside.
 func (t *Table) directLoad() *Load {
-	rows, stored := t.pending.direct, make(schema.Row, len(t.columns))
-	return &Load{Into: t.target + " (" + list(t.columns, targetName) + ")", Columns: t.columns, Count: len(rows), Row: func(i int) schema.Row {
+	columns := slices.Clip(t.columns)
+	for _, own := range t.own {
+		columns = append(columns, t.db.controlColumn(own.name, own.holds))
+	}
+	changes, row := t.pending.direct, make(schema.Row, len(columns))
+	return &Load{Into: t.target + " (" + t.writtenNames() + ")", Columns: columns, Count: len(changes), Row: func(i int) schema.Row {
 		for at := range t.columns {
 			c := &t.columns[at]
-			stored[at] = c.stored(rows[i][c.source])
+			row[at] = c.stored(changes[i].Row[c.source])
 		}
-		return stored
+		if t.own != nil {
+			t.firstVersion(row[len(t.columns):], changes[i])
+		}
+		return row
 	}}
 }
 
@@ -117,8 +144,8 @@ func (a *applier) stageDirectRows(ctx context.Context) (bool, error) {
 			continue
 		}
 		changes := make([]Change, len(t.pending.direct))
-		for i, row := range t.pending.direct {
-			changes[i].Row = row
+		for i, change := range t.pending.direct {
+			changes[i] = *change
 		}
 		batches = append(batches, Batch{t, changes})
 		t.pending.direct = nil

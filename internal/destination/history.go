@@ -50,6 +50,16 @@ func (history) columns() []ownColumn {
 	}
 }
 
+// firstVersion fills row, in the order of columns, for a key that the table has never had.
+func (t *Table) firstVersion(row schema.Row, change *Change) {
+	var none, read schema.Value
+	place := schema.IntValue(t.place(change))
+	if change.Stamp.Read {
+		read = place
+	}
+	copy(row, schema.Row{schema.IntValue(1), change.Stamp.moment(), none, schema.TextValue(change.Stamp.LSN.String()), none, place, read, none})
+}
+
 func (history) ordinal() string      { return versionColumn }
 func (history) live(t *Table) string { return "(SELECT * FROM " + t.target + " WHERE " + isOpen + ")" }
 

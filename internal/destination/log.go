@@ -79,6 +79,8 @@ func (m eventLog) writes(t *Table) step {
 	return add
 }
 
+func (m eventLog) writesAtOnce(t *Table) []string { return m.writes(t).all(t) }
+
 func (eventLog) samePlace(t *Table) string { return t.sameKey("s", "t") + ` AND t."_seq" = s.place` }
 
 func (m eventLog) landing(t *Table) landing {

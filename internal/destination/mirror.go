@@ -70,6 +70,13 @@ func (mirror) deletes(t *Table, r span) []string {
 
 func (mirror) writes(*Table) step { return step{rows: (*Table).upsert} }
 
+func (mirror) writesAtOnce(t *Table) []string {
+	if t.pending.appends {
+		return []string{t.insert("", span{}.staged(opWrite))}
+	}
+	return t.upsert(span{})
+}
+
 func (mirror) landing(t *Table) landing {
 	undeleted := t.staging.Name + " s JOIN " + t.mode.live(t) + " t ON " + t.joinDeleted(span{}).On
 	return landing{written: t.stagedWrites(), rows: t.target, on: t.sameKey("s", "t"), undeleted: undeleted}

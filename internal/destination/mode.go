@@ -24,6 +24,8 @@ type mode interface {
 	// deletes and writes apply the staged rows. To find a refused row, the applier undoes them and asks for smaller spans.
 	deletes(t *Table, r span) []string
 	writes(t *Table) step
+	// writesAtOnce does what all of writes does, in a commit that looks for no refused row.
+	writesAtOnce(t *Table) []string
 	// landing says where the staged rows must then be found.
 	landing(t *Table) landing
 

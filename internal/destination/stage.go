@@ -76,7 +76,7 @@ type pending struct {
 	// refused, or none if its last change is a delete.
 	unstorable map[string]rejection
 	// direct holds the new rows that skip the staging table.
-	direct []schema.Row
+	direct []*Change
 }
 
 // Stage adds changes to what the next Commit applies, in at most one batch for each table. Each key's changes must come in

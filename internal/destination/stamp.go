@@ -27,6 +27,8 @@ type Stamp struct {
 	prior bool
 }
 
+func (s *Stamp) moment() schema.Value { return schema.TimeValue(s.At.UTC().Truncate(time.Millisecond)) }
+
 // kind is where a staged row comes from.
 type kind int64
 
@@ -51,6 +53,8 @@ func (c *connection) stampColumns() []Column {
 	}
 }
 
+func (t *Table) place(change *Change) int64 { return t.record.Numbering.Base + change.Offset }
+
 // fillStamp writes a change's stamp into row, in the order of stampColumns.
 func (t *Table) fillStamp(row schema.Row, change *Change) {
 	p, stamp, numbering := &t.pending, change.Stamp, t.record.Numbering
@@ -65,7 +69,7 @@ func (t *Table) fillStamp(row schema.Row, change *Change) {
 		origin = kindRead
 	}
 	p.absences = p.absences || stamp.Read && stamp.Op == schema.OpDelete
-	place := numbering.Base + change.Offset
+	place := t.place(change)
 	p.replays = p.replays || place <= numbering.Refilled || stamp.MayRepeat
 	var since schema.Value
 	if stamp.Late {
@@ -74,7 +78,7 @@ func (t *Table) fillStamp(row schema.Row, change *Change) {
 	row[0] = schema.IntValue(int64(origin))
 	row[1] = schema.TextValue(stamp.Op.String())
 	row[2] = lsn
-	row[3] = schema.TimeValue(stamp.At.UTC().Truncate(time.Millisecond))
+	row[3] = stamp.moment()
 	row[4] = schema.IntValue(place)
 	row[5] = since
 }

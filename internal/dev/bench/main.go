@@ -44,6 +44,8 @@ type group struct {
 // groups has startup and tables last, because their thousands of topics stay in the broker.
 var groups = []group{
 	{"inserts", (*lab).measureInserts},
+	{"guids", (*lab).measureGUIDs},
+	{"history", (*lab).measureHistory},
 	{"mix", (*lab).measureMix},
 	{"sink", (*lab).measureSink},
 	{"pipeline", (*lab).measurePipeline},

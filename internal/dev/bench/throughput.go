@@ -5,36 +5,6 @@ import (
 	"errors"
 )
 
-// measureInserts alternates the consumer with a bare COPY, and then loads the rows as a new pipeline does.
-func (l *lab) measureInserts(ctx context.Context) error {
-	return l.withStandIn(ctx, orders, func(t *trial) error {
-		pipelines, err := t.severalCaughtUp(ctx, l.repeats)
-		if err != nil {
-			return err
-		}
-		want, err := t.written(ctx, (*workload).writeInserts, l.changes)
-		if err != nil {
-			return err
-		}
-		for _, p := range pipelines {
-			if err := p.measureRun(ctx, "inserts", l.changes, want); err != nil {
-				return err
-			}
-			copied, err := p.bareCopy(ctx, want)
-			if err := errors.Join(err, p.dropDestination(ctx)); err != nil {
-				return err
-			}
-			l.report.add("copy_per_second", copied.rate(l.changes))
-		}
-		l.report.addRatio("consumer_rate_vs_copy", "inserts_consumer_per_second", "copy_per_second")
-		p, err := t.newPipeline(ctx)
-		if err != nil {
-			return err
-		}
-		return p.measureRun(ctx, "load", l.changes, want)
-	})
-}
-
 // measureMix alternates the producer with a bare scan.
 func (l *lab) measureMix(ctx context.Context) error {
 	return l.withStandIn(ctx, orders, func(t *trial) error {

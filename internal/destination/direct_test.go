@@ -94,6 +94,35 @@ func TestPostgresLoadsOnlyNewRowsDirectly(t *testing.T) {
 	}
 }
 
+func TestPostgresLoadsTextKeysDirectlyButNoNullKey(t *testing.T) {
+	t.Parallel()
+	db := postgres.start(t)
+	db.exec("CREATE TABLE items (how text DEFAULT left(current_query(), 4), id text UNIQUE, v text)")
+	source := items()
+	source.Columns[0] = column("id", textType)
+	w := db.claim(destination.Config{})
+	target := w.prepare(source)
+	w.apply(target, put(nil, "old"))
+	changes := []destination.Change{create(nil, "null")}
+	for id := range destination.BulkRows {
+		changes = append(changes, create(fmt.Sprint(id*7919%1000), "new"))
+	}
+	w.apply(target, changes...)
+	db.expect("SELECT how, v, COUNT(*) FROM items GROUP BY how, v", "COPY new 500", "INSE null 1")
+}
+
+func TestEachWrongGuessPausesDirectLoadsForLonger(t *testing.T) {
+	t.Parallel()
+	db := postgres.start(t)
+	db.exec("CREATE TABLE items (how text DEFAULT left(current_query(), 1), id int PRIMARY KEY, v text)")
+	w := db.claim(destination.Config{})
+	target := w.prepare(items())
+	for _, from := range []int{0, 0, 1, 2, 2, 3, 4, 5, 6, 7} {
+		w.apply(target, newRows(1000*from, "v")...)
+	}
+	db.expect("SELECT string_agg(how, '' ORDER BY id) FROM items WHERE id % 1000 = 0", "CICIIIIC")
+}
+
 func TestARowThatADirectLoadCannotTakeStopsOrIsParked(t *testing.T) {
 	t.Parallel()
 	db := postgres.start(t)

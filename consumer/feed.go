@@ -17,7 +17,7 @@ import (
 const (
 	// heldBudget is how much may be fetched ahead of the cuts before partitions are paused. At twice that, what
 	// arrives early is dropped, and fetched again later.
-	heldBudget = 12 << 20
+	heldBudget = 8 << 20
 	// mostQueuedCuts and queueBudget bound the decoded cuts, each of which can name thousands of partitions.
 	mostQueuedCuts = 2000
 	queueBudget    = 8 << 20

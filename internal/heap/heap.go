@@ -9,11 +9,12 @@ import (
 )
 
 const (
-	// heapHeadroom is how much garbage may gather between collections, or half of what is live if that is more.
-	// By Go's default the collector would run all the time.
+	// heapHeadroom is how much garbage may gather between collections. By Go's default the collector would run all the time.
 	heapHeadroom = 40 << 20
-	// usualHeap is the size to which that garbage is held, as long as half of what is live still fits.
-	usualHeap = 72 << 20
+	// heapGoal takes from that room, down to a third of what is live, so that a worker stays within 128 MiB in all.
+	heapGoal = 68 << 20
+	// runtimeBytes is what the limit leaves for stacks, the collector's own data and free pages, at the least.
+	runtimeBytes = 16 << 20
 	// smallestHeap is the live size that the runtime assumes at the least.
 	smallestHeap = 4 << 20
 )
@@ -38,6 +39,6 @@ func keepHeapHeadroom(ownLimit int64) {
 // gcTargets also gives a limit, because the percentage can outlast a collection in which the live size has leapt. The
 // limit also makes the runtime give back the pages that large values have left free.
 func gcTargets(live int64) (percent int, limit int64) {
-	headroom := max(min(heapHeadroom, usualHeap-live), live/2)
-	return int(100 * headroom / max(live, smallestHeap)), live + 2*headroom
+	headroom := max(min(heapHeadroom, heapGoal-live), live/3)
+	return int(100 * headroom / max(live, smallestHeap)), live + headroom + max(runtimeBytes, headroom/2)
 }

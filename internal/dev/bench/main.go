@@ -96,7 +96,7 @@ func groupNames() []string {
 
 func parseOptions() (o options) {
 	flag.StringVar(&o.groups, "figures", strings.Join(groupNames(), ","), "the groups of figures to measure")
-	flag.IntVar(&o.changes, "changes", 1_000_000, "changes in each run of inserts, mix, sink and pipeline, a multiple of 1000")
+	flag.IntVar(&o.changes, "changes", 1_000_000, "changes in each run of inserts, guids, history, mix, sink and pipeline, a multiple of 1000")
 	flag.IntVar(&o.repeats, "repeats", 3, "runs of each of those, and of a long comparison, of which the median counts")
 	flag.IntVar(&o.factor, "factor", 10, "how many times the changes larger has")
 	flag.IntVar(&o.huge, "transaction-rows", 5_000_000, "rows in the one transaction, a multiple of 1000")

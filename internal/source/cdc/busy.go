@@ -20,13 +20,6 @@ const (
 // handlerError marks an error that the caller's handler returned, which may be of a lock on the application's tables.
 type handlerError struct{ error }
 
-func ofHandler(err error) error {
-	if err == nil {
-		return nil
-	}
-	return handlerError{err}
-}
-
 // whileCaptureIsBusy repeats a read of CDC's tables that has given way to a lock. Once it has waited for the stall
 // timeout, the worker is not ready.
 func (m *Method) whileCaptureIsBusy(ctx context.Context, read func() error) error {

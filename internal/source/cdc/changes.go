@@ -67,23 +67,41 @@ func (m *Method) Changes(ctx context.Context, t *source.Table, first, last schem
 
 // changeRead is a read of one table's changes, which can go on where a lock has ended it.
 type changeRead struct {
-	table *changeTable
-	after source.Position
-	upTo  schema.LSN
-	text  *textRestorer
+	table  *changeTable
+	after  source.Position
+	upTo   schema.LSN
+	text   textRestorer
+	handle func(*change) error
 }
 
 // newChangeRead will call handle for each change after a position and up to an LSN, in source order. The change and its
 // rows are reused once handle returns.
 func (m *Method) newChangeRead(ctx context.Context, c *changeTable, after source.Position, upTo schema.LSN, handle func(*change) error) *changeRead {
-	text := &textRestorer{db: m.db, table: c, columns: c.foreignColumns(), handle: m.checkingText(ctx, c, upTo, handle)}
-	return &changeRead{table: c, after: after, upTo: upTo, text: text}
+	text := textRestorer{db: m.db, table: c, columns: c.foreignColumns()}
+	return &changeRead{table: c, after: after, upTo: upTo, text: text, handle: m.checkingText(ctx, c, upTo, handle)}
+}
+
+// deliver handles the held changes.
+func (r *changeRead) deliver(ctx context.Context, held *heldChanges) error {
+	defer held.reset()
+	if r.text.isNeeded() {
+		if err := r.text.restore(ctx, held.changes); err != nil {
+			return handlerError{err}
+		}
+	}
+	for i := range held.changes {
+		if err := r.handle(&held.changes[i]); err != nil {
+			return handlerError{err}
+		}
+	}
+	return nil
 }
 
 // changes carries out the reads in order, and in one request unless they are very many.
 //
 // Cleanup removes rows without a trace, so what was read counts only if the marks, read afterwards, still cover it.
 func (m *Method) changes(ctx context.Context, reads ...*changeRead) error {
+	var held heldChanges // of reads[0]
 	return m.whileCaptureIsBusy(ctx, func() error {
 		statements := make([]sqlserver.Statement, len(reads))
 		for i, read := range reads {
@@ -94,7 +112,7 @@ func (m *Method) changes(ctx context.Context, reads ...*changeRead) error {
 			}
 		}
 		return m.db.Batch(ctx, statements, func(result sqlserver.Result) error {
-			if err := m.readChanges(ctx, reads[0], result); err != nil {
+			if err := m.readChanges(ctx, reads[0], result, &held); err != nil {
 				return err
 			}
 			reads[0], reads = nil, reads[1:] // which lets go of its last values
@@ -103,7 +121,7 @@ func (m *Method) changes(ctx context.Context, reads ...*changeRead) error {
 	})
 }
 
-func (m *Method) readChanges(ctx context.Context, read *changeRead, result sqlserver.Result) error {
+func (m *Method) readChanges(ctx context.Context, read *changeRead, result sqlserver.Result, held *heldChanges) error {
 	places, err := m.countSkipped(ctx, read.table, read.after)
 	if err != nil {
 		return err
@@ -118,7 +136,11 @@ func (m *Method) readChanges(ctx context.Context, read *changeRead, result sqlse
 			return err
 		}
 		read.after = r.change.position
-		return ofHandler(read.text.add(ctx, &r.change))
+		held.add(&r.change)
+		if !held.isFull(read.text.isNeeded()) {
+			return nil
+		}
+		return read.deliver(ctx, held)
 	})
 	if err != nil {
 		return err
@@ -126,7 +148,7 @@ func (m *Method) readChanges(ctx context.Context, read *changeRead, result sqlse
 	if r.holdsBefore {
 		return r.unpaired()
 	}
-	return ofHandler(read.text.flush(ctx))
+	return read.deliver(ctx, held)
 }
 
 // changeReader assembles change rows into changes.

@@ -30,58 +30,38 @@ func (c *changeTable) foreignColumns() []int {
 	return foreign
 }
 
-// textRestorer holds changes back until their text in foreign code pages has been compared with the table's.
+// textRestorer compares the text that changes have in foreign code pages with the table's.
 type textRestorer struct {
 	db      *sqlserver.Database
 	table   *changeTable
 	columns []int
-	handle  func(*change) error
-
-	held  []change
-	bytes int
 	// blocked is set once a lookup has given way, so that one lock costs one wait.
 	blocked bool
 }
 
-func (r *textRestorer) add(ctx context.Context, change *change) error {
-	if len(r.columns) == 0 {
-		return r.handle(change)
-	}
-	held := *change
-	held.Before, held.After = slices.Clone(change.Before), slices.Clone(change.After)
-	r.held = append(r.held, held)
-	r.bytes += source.RowBytes(held.Before) + source.RowBytes(held.After)
-	if len(r.held) < textBatch && r.bytes < source.ChunkBytes {
-		return nil
-	}
-	return r.flush(ctx)
-}
+func (r *textRestorer) isNeeded() bool { return len(r.columns) > 0 }
 
-func (r *textRestorer) flush(ctx context.Context) error {
-	stored, err := r.lookUp(ctx)
+func (r *textRestorer) restore(ctx context.Context, changes []change) error {
+	stored, err := r.lookUp(ctx, changes)
 	if err != nil {
 		return err
 	}
-	for i := range r.held {
-		change := &r.held[i]
+	for i := range changes {
+		change := &changes[i]
 		if change.After != nil {
 			r.restoreAfter(change, stored[r.identity(r.table.KeyOf(change.After))])
 		}
 		if change.Before != nil {
 			r.restoreBefore(change)
 		}
-		if err := r.handle(change); err != nil {
-			return err
-		}
 	}
-	r.held, r.bytes = nil, 0
 	return nil
 }
 
 // lookUp returns the table's values of the foreign columns, by the identity of their key.
-func (r *textRestorer) lookUp(ctx context.Context) (map[string]schema.Row, error) {
+func (r *textRestorer) lookUp(ctx context.Context, changes []change) (map[string]schema.Row, error) {
 	var keys []schema.Row
-	for _, change := range r.held {
+	for _, change := range changes {
 		if change.After != nil && slices.ContainsFunc(r.columns, func(column int) bool { return change.After[column].Text() != "" }) {
 			keys = append(keys, r.table.KeyOf(change.After))
 		}

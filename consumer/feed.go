@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -36,6 +37,8 @@ type stream struct {
 	// dropped is the offset of the first record that was last dropped. All before it has been fetched.
 	dropped int64
 	paused  bool
+	// valueBytes is the size of the largest value in the latest fetch.
+	valueBytes int
 	// aimed is where the latest cut ends in the partition. due is how many records the cuts have added, less those handed out.
 	aimed control.PartitionEnd
 	due   int64
@@ -196,6 +199,7 @@ func (f *feed) fetch(ctx context.Context, needed []*stream, expected bool) error
 	if len(resume) > 0 {
 		f.client.ResumeFetchPartitions(partitionsOf(resume))
 	}
+	f.client.UpdateFetchMaxBytes(kafka.FetchBytes, shareOfFetch(needed))
 	fetches, err := kafka.Poll(ctx, f.client, expected)
 	if err != nil {
 		return err
@@ -207,6 +211,10 @@ func (f *feed) fetch(ctx context.Context, needed []*stream, expected bool) error
 			return
 		}
 		s, records := f.streams[fetched.Topic][fetched.Partition], fetched.Records
+		s.valueBytes = 0
+		for _, record := range records {
+			s.valueBytes = max(s.valueBytes, len(record.Value))
+		}
 		ahead := records[len(records)-1].Offset >= s.target && (s != f.cuts || len(s.held) > 0)
 		if ahead && f.heldBytes > 2*heldBudget && s != f.cuts {
 			keep := slices.IndexFunc(records, func(r *kgo.Record) bool { return r.Offset >= s.target })
@@ -234,6 +242,17 @@ func (f *feed) fetch(ctx context.Context, needed []*stream, expected bool) error
 		f.client.SetOffsets(rewind)
 	}
 	return nil
+}
+
+// shareOfFetch returns how much of a fetch one partition may take: about what each of the needed streams lacks. With more, a
+// backlog of many tables would be fetched far ahead, dropped, and fetched again for every commit.
+func shareOfFetch(needed []*stream) int32 {
+	const usualValueBytes = 200
+	var lacking int64
+	for _, s := range needed {
+		lacking += max(s.target-s.next, 0) * int64(cmp.Or(s.valueBytes, usualValueBytes))
+	}
+	return int32(min(max(lacking, kafka.FetchBytes)/int64(len(needed)), kafka.PartitionFetchBytes))
 }
 
 func partitionsOf(streams []*stream) map[string][]int32 {

@@ -21,6 +21,9 @@ const TransactionTimeout = 40 * time.Second
 // errStalled is returned when a record that the brokers have does not arrive. A new client may get it.
 var errStalled = errors.New("the brokers sent nothing for a minute")
 
+// FetchBytes bounds one fetch from a broker, and PartitionFetchBytes one partition's part of it.
+const FetchBytes, PartitionFetchBytes = 1 << 20, 512 << 10
+
 // ReaderOptions returns the options for one client that reads lsnflow's topics. It must be read with Poll.
 func ReaderOptions() []kgo.Opt {
 	return []kgo.Opt{
@@ -30,8 +33,8 @@ func ReaderOptions() []kgo.Opt {
 		// By default an offset that retention has passed is reset without a word.
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		// These two count packed bytes, and the unpacker bounds what they stand for.
-		kgo.FetchMaxBytes(1 << 20),
-		kgo.FetchMaxPartitionBytes(512 << 10),
+		kgo.FetchMaxBytes(FetchBytes),
+		kgo.FetchMaxPartitionBytes(PartitionFetchBytes),
 		kgo.WithDecompressor(new(unpacker)),
 	}
 }

@@ -21,8 +21,11 @@ const TransactionTimeout = 40 * time.Second
 // errStalled is returned when a record that the brokers have does not arrive. A new client may get it.
 var errStalled = errors.New("the brokers sent nothing for a minute")
 
-// FetchBytes bounds one fetch from a broker, and PartitionFetchBytes one partition's part of it.
-const FetchBytes, PartitionFetchBytes = 1 << 20, 512 << 10
+// The bounds on one fetch from a broker, and on one partition's part of it.
+const (
+	FetchBytes          = 1 << 20
+	PartitionFetchBytes = 512 << 10
+)
 
 // ReaderOptions returns the options for one client that reads lsnflow's topics. It must be read with Poll.
 func ReaderOptions() []kgo.Opt {

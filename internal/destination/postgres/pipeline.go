@@ -71,7 +71,7 @@ func (s *sender) sent(bytes int) error {
 
 func (d *dialect) write(ctx context.Context, session *pgconn.PgConn, statements []destination.Statement) error {
 	s := &sender{Pipeline: session.StartPipeline(ctx), frontend: session.Frontend()}
-	defer s.Close()
+	defer func() { _ = s.Close() }() // it has sent no request of its own, so only Flush can fail
 	for _, statement := range statements {
 		text := statement.Text
 		if statement.Load != nil {

@@ -170,7 +170,11 @@ func (w *worker) checkReady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return w.chooseSource(ctx, state)
+	err = w.chooseSource(ctx, state)
+	if _, lapsed := errors.AsType[*source.LapseError](err); lapsed && state.Cut > 0 {
+		return nil // a session meets the same stop, and stores it
+	}
+	return err
 }
 
 // leaveGapToStart has a gap that a poll has found dealt with as any other, by the next session's start.

@@ -46,7 +46,7 @@ func (s *suspects) add(r reference) bool {
 func columnsOf(table *schema.Table, names []string) (columns keyColumns) {
 	for _, name := range names {
 		at := slices.IndexFunc(table.Columns, func(c schema.Column) bool { return strings.EqualFold(c.Name, name) })
-		if at < 0 || table.Columns[at].Redaction != "" || table.Columns[at].Members() != nil {
+		if at < 0 || table.Columns[at].Redaction != "" || table.Columns[at].Members() != nil || !source.ComparesASCIIPlainly(table.Columns[at]) {
 			return nil
 		}
 		columns = append(columns, keyColumn{at, table.Columns[at].Type.Kind() == schema.KindString})

@@ -16,7 +16,7 @@ type BinlogPosition struct {
 	Partial *BinlogMark `json:"partial,omitempty"`
 	// Prepared holds the XA transactions whose rows lie before the place, and whose outcome does not.
 	Prepared []BinlogMark `json:"prepared,omitempty"`
-	// Broken says why what follows the place has no order, if it has none.
+	// Broken says why what follows the place has holes or no order, if it does.
 	Broken string `json:"broken,omitempty"`
 }
 
@@ -63,4 +63,13 @@ type BinlogFindings struct {
 // Any reports whether there is one. f may be nil.
 func (f *BinlogFindings) Any() bool {
 	return f != nil && (f.Gap != "" || f.Reload != "" || len(f.Removed) > 0)
+}
+
+// Broken returns a Progress that no capture can go on from, for a cause.
+func (p Progress) Broken(cause string) Progress {
+	if p.Binlog != nil {
+		p.Binlog = new(*p.Binlog)
+		p.Binlog.Broken = cause
+	}
+	return p
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,6 +26,8 @@ type ForeignKey struct {
 	// Columns are the child's, and Referenced the parent's.
 	Columns, Referenced []string
 	OnDelete, OnUpdate  Action
+	// VersionedParent is true if the log shows a delete of the parent's row as an update.
+	VersionedParent bool
 }
 
 // Cascade is the action that a parent's row sets off, by its delete or else by a change of the referenced values.
@@ -83,4 +86,14 @@ func (keys ForeignKeys) Reach(first ...Cascade) []Cascade {
 // Below returns all the cascades that can follow from a change of a table.
 func (keys ForeignKeys) Below(parent schema.TableName) []Cascade {
 	return keys.Reach(append(keys.Of(parent, true), keys.Of(parent, false)...)...)
+}
+
+// plainCollation matches MySQL's that follow no one language. Those of some take two letters as one, such as i and y.
+var plainCollation = regexp.MustCompile(
+	`^mysql:([a-z0-9]+_(general_|unicode_(520_)?|0900_|uca1400_)?(nopad_)?(bin|(a[is]_)?c[is])|latin1_swedish_(nopad_)?ci)$`)
+
+// ComparesASCIIPlainly reports whether a column's texts of printable ASCII are equal only if they are so apart from letter case
+// and padding.
+func ComparesASCIIPlainly(column schema.Column) bool {
+	return column.Collation == "" || plainCollation.MatchString(column.Collation)
 }

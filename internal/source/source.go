@@ -143,3 +143,13 @@ func BreakCause(err error, general string) string {
 	}
 	return general
 }
+
+// LapseError wraps the stop for a log that leaves changes out, and keeps no trace of them. Once the log is mended, the
+// pipeline has a gap. So a producer that meets one stores its Progress as Broken.
+type LapseError struct {
+	Cause string
+	Stop  error
+}
+
+func (e *LapseError) Error() string { return e.Stop.Error() }
+func (e *LapseError) Unwrap() error { return e.Stop }

@@ -15,8 +15,9 @@ const (
 	cars   = "cars"
 	// Owners begin with keys 1 to 40, and so with five cars each.
 	firstOwners, highestOwner = 40, 60
-	// One in cascadeOdds changes of an owner can cascade. More would leave few commits consistent.
-	cascadeOdds = 8
+	// Cascades come in every third spell of so many changes of owners, and there in one of cascadeOdds. No commit is consistent
+	// while they come faster than they are repaired.
+	spellChanges, cascadeOdds = 20, 3
 )
 
 func (w *workload) createFamily(ctx context.Context) error {
@@ -55,7 +56,8 @@ func (w *workload) addToFamily(amount int64) {
 	default:
 		w.add(child, car, car, owner-was.balance)
 	}
-	if w.random.IntN(cascadeOdds) == 0 {
+	w.ownerChanges++
+	if w.ownerChanges/spellChanges%3 == 0 && w.random.IntN(cascadeOdds) == 0 {
 		w.cascade(parent, child, owner)
 	}
 }

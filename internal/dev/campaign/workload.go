@@ -33,6 +33,8 @@ type workload struct {
 	random *rand.Rand
 	// firstBranch is the place in the model of the first table that is not a fixed one.
 	firstBranch int
+	// ownerChanges counts those so far.
+	ownerChanges int
 
 	mu    sync.Mutex
 	model *model

@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"testing"
+
+	"github.com/lsnflow/lsnflow/internal/dev/testenv"
 )
 
 // alterations each leave rows that no logged change brings, amid changes in the old definition and in the new.
@@ -93,4 +95,33 @@ func TestInDebeziumsModeAnOlderChangeGetsTheDefaultOfANewColumn(t *testing.T) {
 		p.expectStreamed("c  > 1|7|NULL|0", "c  > 2|8|NULL|9")
 		p.expect("T", "1|7|NULL|0", "2|8|NULL|9")
 	})
+}
+
+func TestAKeyThatWasSharedForATimeLosesNoRow(t *testing.T) {
+	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
+		p.exec("CREATE TABLE T (id int PRIMARY KEY, v int)", "CREATE TABLE U (id int NOT NULL, v int, UNIQUE a (id))", "INSERT T VALUES (1, 1)", "INSERT U VALUES (1, 1)")
+		p.sync()
+		const twin = "; INSERT ? VALUES (1, 2); DELETE FROM ? WHERE v = 1; "
+		p.execOn("T", "ALTER TABLE ? DROP PRIMARY KEY"+twin+"ALTER TABLE ? ADD PRIMARY KEY (id)")
+		p.execOn("U", "DROP INDEX a ON ?"+twin+"CREATE UNIQUE INDEX b ON ? (id)")
+		p.sync()
+		p.expect("T", "1|2")
+		p.expect("U", "1|2")
+	})
+}
+
+func TestSystemVersioningLeavesNoPastRowAndHidesNoCascade(t *testing.T) {
+	t.Parallel()
+	p := newMySQLPipeline(t, testenv.NewMySQL(t, "mariadb"), testenv.SQLite(t))
+	p.exec("CREATE TABLE T (id int PRIMARY KEY, v int)", "INSERT T VALUES (1, 1), (2, 2)",
+		"CREATE TABLE P (id int PRIMARY KEY) WITH SYSTEM VERSIONING", "INSERT P VALUES (1), (2)",
+		"CREATE TABLE C (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES P (id) ON DELETE CASCADE)", "INSERT C VALUES (1, 1), (2, 2)")
+	p.set("EXCLUDE_TABLES=" + p.Name + ".P")
+	p.sync()
+	p.exec("ALTER TABLE T ADD SYSTEM VERSIONING", "UPDATE T SET v = 9", "DELETE FROM T WHERE id = 1", "DELETE FROM P WHERE id = 1")
+	p.producerStops("system-versioned", "drop its versioning")
+	p.exec("ALTER TABLE T DROP SYSTEM VERSIONING")
+	p.sync()
+	p.expect("T", "2|9")
+	p.expect("C", "2|2")
 }

@@ -110,3 +110,18 @@ func TestRandomCascadesAcrossRestartsLeaveTheChildrenEqual(t *testing.T) {
 		p.expectChildren("C", "G", "N", "K")
 	})
 }
+
+func TestACascadeIsFoundThoughItsValuesDiffer(t *testing.T) {
+	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
+		const text = "varchar(9) COLLATE utf8mb4_lithuanian_ci"
+		p.exec("CREATE TABLE P (id int PRIMARY KEY, other int, code "+text+" UNIQUE)", "INSERT P VALUES (1, 7, 'y'), (2, 8, 'b'), (3, 9, 'c')",
+			"CREATE TABLE N (id int PRIMARY KEY, p "+text+", FOREIGN KEY (p) REFERENCES P (code) ON DELETE CASCADE)", "INSERT N VALUES (1, 'i'), (3, 'c')",
+			"CREATE TABLE C (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES P (id) ON DELETE CASCADE)", "INSERT C VALUES (2, 2), (3, 3)")
+		p.set("EXCLUDE_TABLES=" + p.Name + ".P")
+		p.sync()
+		p.exec("DELETE FROM P WHERE id IN (1, 2)", "ALTER TABLE P RENAME COLUMN id TO was", "ALTER TABLE P RENAME COLUMN other TO id", "ALTER TABLE P RENAME COLUMN was TO other")
+		p.sync()
+		p.expect("N", "3|c")
+		p.expect("C", "3|3")
+	})
+}

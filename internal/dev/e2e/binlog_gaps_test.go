@@ -144,3 +144,36 @@ func TestAFailoverGoesOnUnlessItLosesWhatWasPublished(t *testing.T) {
 		p.producerStops("restore", "lsnflow resync")
 	})
 }
+
+func TestATableWhoseEngineLogsTooLittleIsRefused(t *testing.T) {
+	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
+		p.exec("CREATE TABLE T (id int PRIMARY KEY) ENGINE = MEMORY", "CREATE TABLE Part (id int PRIMARY KEY) ENGINE = MyISAM",
+			"CREATE TABLE Whole (id int PRIMARY KEY) ENGINE = MERGE UNION = (Part)")
+		p.producerStops("engine MEMORY", "engine MRG_MYISAM", "written through a MERGE table", "InnoDB")
+		p.exec("DROP TABLE Whole", "ALTER TABLE T ENGINE = InnoDB")
+		p.sync()
+	})
+}
+
+func TestATimeWithoutAWholeBinlogIsAGapOnceTheServerIsMended(t *testing.T) {
+	onOwnMySQL(t, func(t *testing.T, server testenv.OwnMySQL) {
+		p := newMySQLPipeline(t, server.NewDatabase(t), testenv.SQLite(t))
+		p.exec("CREATE TABLE T (id int PRIMARY KEY)", "INSERT T VALUES (1)")
+		p.sync()
+		restart := func(options ...string) {
+			server.Kill()
+			p.must(server.Start(t.Context(), options...))
+		}
+		restart("--binlog-do-db=" + p.Name)
+		p.must(server.Exec(t.Context(), "USE mysql; TRUNCATE "+p.Name+".T"))
+		p.producerStops("binlog-do-db", "take the option out")
+		p.run(0, "consume", "--once")
+		if p.storedCheckpoint().Consistent {
+			t.Error("the destination is consistent")
+		}
+		restart()
+		p.producerStops("has run with binlog-do-db", "lsnflow resync")
+		p.with("ON_GAP=resync").sync()
+		p.expect("T")
+	})
+}

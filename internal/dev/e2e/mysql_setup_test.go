@@ -92,10 +92,11 @@ func TestThePrintedScriptPreparesAMySQLServerAsItIsShipped(t *testing.T) {
 		p.must(server.Exec(t.Context(), script))
 		if p.MariaDB {
 			server.Kill()
+			var options []string
 			for _, line := range regexp.MustCompile(`(?m)^-- +(\w+) = (\w+)$`).FindAllStringSubmatch(script, -1) {
-				server.AddOptions("--" + line[1] + "=" + line[2])
+				options = append(options, "--"+line[1]+"="+line[2])
 			}
-			p.must(server.Start(t.Context()))
+			p.must(server.Start(t.Context(), options...))
 		}
 		reader.diagnose(0).has(fault.OK, "may read the binlog")
 		reader.run(0, "enable", "--print", p.Name+".*").expectOutput("has the settings that it needs").expectNoOutput("SET GLOBAL", "SET PERSIST")

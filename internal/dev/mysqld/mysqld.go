@@ -102,15 +102,15 @@ func (s *Server) Exec(ctx context.Context, statements string) error {
 	return err
 }
 
-// Start returns once the server answers. Its output goes to server.log, beside the data.
-func (s *Server) Start(ctx context.Context) error {
+// Start returns once the server answers. It takes options for this run alone. Its output goes to server.log, beside the data.
+func (s *Server) Start(ctx context.Context, once ...string) error {
 	path := filepath.Join(s.home, "server.log")
 	log, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	process, exited := exec.Command(s.program, s.options...), make(chan struct{})
+	process, exited := exec.Command(s.program, slices.Concat(s.options, once)...), make(chan struct{})
 	process.Stdout, process.Stderr = log, log
 	if err := process.Start(); err != nil {
 		return err
@@ -131,9 +131,6 @@ func (s *Server) Start(ctx context.Context) error {
 	}
 	return nil
 }
-
-// AddOptions takes effect at the next Start.
-func (s *Server) AddOptions(options ...string) { s.options = append(s.options, options...) }
 
 // Kill ends the server as a crash would.
 func (s *Server) Kill() {

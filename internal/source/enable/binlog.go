@@ -50,7 +50,7 @@ func (s *Script) setUpBinlog(database string, server mysql.SetUp) {
 	}
 	s.addToServerFile(file, restart)
 	if server.LeftOut {
-		s.warn("binlog-do-db or binlog-ignore-db leaves database %s out; change that in the server's file, and restart it", database)
+		s.warn("binlog-do-db or binlog-ignore-db can hide changes of database %s; take it out of the server's file, and restart the server", database)
 	}
 	if len(server.Unmet) == 0 && !server.LeftOut {
 		s.note("the server's binlog has the settings that it needs")

@@ -44,6 +44,8 @@ func placesOf(logged *binlog.Table, columns []string) (places []int) {
 // setsOff reports whether a change sets off a cascade whose referenced columns have some places. Either may be unknown.
 func setsOff(cascade source.Cascade, places []int, op schema.Op, images [][]any) bool {
 	switch {
+	case op == schema.OpUpdate && cascade.OnDelete && cascade.Key.VersionedParent:
+		return true
 	case op == schema.OpCreate || cascade.OnDelete != (op == schema.OpDelete):
 		return false
 	case cascade.OnDelete || places == nil || images == nil:

@@ -188,10 +188,15 @@ func sizesAspect() aspect {
 	var (
 		rows      int64
 		versioned bool
+		engine    string
 	)
 	return aspect{
-		view: "tables", columns: "COALESCE(table_rows, 0), table_type = 'SYSTEM VERSIONED'", order: "1", into: []any{&rows, &versioned},
-		add: func(table *source.Origin) { table.Rows, feedOf(table).versioned = rows, versioned },
+		view: "tables", columns: "COALESCE(table_rows, 0), table_type = 'SYSTEM VERSIONED', UPPER(COALESCE(engine, ''))", order: "1",
+		into: []any{&rows, &versioned, &engine},
+		add: func(table *source.Origin) {
+			table.Rows = rows
+			feedOf(table).versioned, feedOf(table).engine = versioned, engine
+		},
 	}
 }
 

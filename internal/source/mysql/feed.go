@@ -17,6 +17,8 @@ type feed struct {
 	declared  map[int64]declaration
 	indexes   []index
 	versioned bool
+	// engine is in upper case, and empty for a view.
+	engine string
 	// log is nil for a polled table.
 	log *logView
 }

@@ -23,6 +23,8 @@ type logView struct {
 	foreignKeys    source.ForeignKeys
 	// unreadable holds the parents whose own foreign keys the user may not see.
 	unreadable []schema.TableName
+	// hasMerge is true if the database has a MERGE table.
+	hasMerge bool
 	// spellings is nil unless the server ignores the letter case of names. It holds the catalog's by their lower case.
 	spellings map[schema.TableName]schema.TableName
 }
@@ -87,6 +89,7 @@ func (m *method) describe(ctx context.Context, view *logView, ignoresCase bool) 
 	}
 	for _, table := range tables {
 		feedOf(table).log = view
+		view.hasMerge = view.hasMerge || feedOf(table).engine == "MRG_MYISAM"
 	}
 	err = m.db.readForeignKeys(ctx, view, tables)
 	catalog.ForeignKeys = view.foreignKeys
@@ -107,9 +110,10 @@ func (d *Database) readForeignKeys(ctx context.Context, view *logView, tables []
 			}
 		},
 	})
+	versioned := map[schema.TableName]bool{}
 	for queue := slices.SortedFunc(maps.Keys(known), schema.TableName.Compare); len(queue) > 0 && err == nil; queue = queue[1:] {
 		var keys []*source.ForeignKey
-		if keys, err = d.foreignKeysOf(ctx, view, queue[0]); is(err, deniedOnDatabase, deniedOnTable) {
+		if keys, versioned[queue[0]], err = d.foreignKeysOf(ctx, view, queue[0]); is(err, deniedOnDatabase, deniedOnTable) {
 			view.unreadable, err = append(view.unreadable, queue[0]), nil
 		}
 		for _, key := range keys {
@@ -119,24 +123,29 @@ func (d *Database) readForeignKeys(ctx context.Context, view *logView, tables []
 			}
 		}
 	}
+	for parent, keys := range view.foreignKeys {
+		for _, key := range keys {
+			key.VersionedParent = versioned[parent]
+		}
+	}
 	return err
 }
 
 // foreignKeysOf reads a table's definition, since MariaDB keeps the actions in information_schema from a user who only reads.
-func (d *Database) foreignKeysOf(ctx context.Context, view *logView, table schema.TableName) (keys []*source.ForeignKey, err error) {
+func (d *Database) foreignKeysOf(ctx context.Context, view *logView, table schema.TableName) (keys []*source.ForeignKey, versioned bool, err error) {
 	err = d.each(ctx, "read the foreign keys of "+table.String(), "SHOW CREATE TABLE "+quoteTable(table), nil, func(rows *sql.Rows) error {
 		var name, definition string
 		err := rows.Scan(&name, &definition)
-		keys = statement.ForeignKeys(table, definition)
+		keys, versioned = statement.ForeignKeys(table, definition), statement.IsVersioned(definition)
 		return err
 	})
 	for _, key := range keys {
 		key.Parent = view.spell(key.Parent)
 	}
 	if is(err, noSuchTable, noSuchDatabase) {
-		return nil, nil
+		return nil, false, nil
 	}
-	return keys, err
+	return keys, versioned, err
 }
 
 // checkParents refuses a table into which an unknown cascade could lead.

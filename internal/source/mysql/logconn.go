@@ -89,10 +89,11 @@ func (c *logConn) set(ctx context.Context, expression string) (binlog.Set, error
 // ownerNumber is what gtid_owned adds to each GTID.
 var ownerNumber = regexp.MustCompile(`#\d+`)
 
-// logStatus is where the log ends, and what it leaves out.
+// logStatus is where the log ends, and whether it leaves databases out.
 type logStatus struct {
-	end                     source.BinlogOffset
-	only, ignored, executed string
+	end      source.BinlogOffset
+	executed string
+	filtered bool
 }
 
 var errNoBinlog = errors.New("the server writes no binlog")
@@ -107,7 +108,7 @@ func (c *logConn) status(ctx context.Context) (status logStatus, err error) {
 		return status, cmp.Or(err, errNoBinlog)
 	}
 	row := append(rows[0], "")
-	status = logStatus{end: source.BinlogOffset{File: row[0]}, only: row[2], ignored: row[3], executed: row[4]}
+	status = logStatus{end: source.BinlogOffset{File: row[0]}, filtered: row[2] != "" || row[3] != "", executed: row[4]}
 	status.end.Byte, err = strconv.ParseInt(row[1], 10, 64)
 	return status, err
 }

@@ -47,15 +47,23 @@ func (m *method) Check(ctx context.Context, t *source.Table, _ bool) error {
 	return errors.Join(checkLoggedForms(t), checkParents(t), checkKeyTypes(t), cmp.Or(m.db.checkRights(ctx, t.Origin), m.db.checkDefinition(ctx, t.Origin.Name)))
 }
 
-// checkLoggedForms refuses what MariaDB logs in a form that cannot be read, or that is not what it means.
+// loggedEngines keep their own rows, and lose none without a trace in the log.
+var loggedEngines = []string{"INNODB", "MYISAM", "ARIA", "ROCKSDB", "ARCHIVE"}
+
+// checkLoggedForms refuses what is logged in part, in a form that cannot be read, or in one that is not what it means.
 func checkLoggedForms(t *source.Table) error {
 	f := feedOf(t.Origin)
 	refuse := func(what, remedy string) error {
 		return fault.New(fault.NotCaptured, "%s %s, so its changes cannot be read from the binlog", t.Name, what).
 			Fix("%s, give the table `capture: column` or `capture: compare`, or list it in LSNFLOW_EXCLUDE_TABLES", remedy)
 	}
-	if f.versioned {
+	switch {
+	case f.versioned:
 		return refuse("is system-versioned", "drop its versioning")
+	case !slices.Contains(loggedEngines, f.engine):
+		return refuse("has the engine "+f.engine+", whose rows can change unlogged", "move it to InnoDB")
+	case f.engine == "MYISAM" && f.log.hasMerge:
+		return refuse("may be written through a MERGE table", "move it to InnoDB")
 	}
 	for _, column := range t.Origin.Columns {
 		switch declared := f.declared[column.ID]; {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/match"
+	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/mysql/binlog"
 )
 
@@ -35,7 +36,7 @@ var requirements = []Setting{
 
 func (c *logConn) variables(ctx context.Context) (variables, error) {
 	names := []string{
-		"enforce_gtid_consistency", "read_only", "log_slave_updates", "log_replica_updates", "gtid_binlog_pos", "gtid_current_pos",
+		"enforce_gtid_consistency", "read_only", "log_slave_updates", "log_replica_updates", "gtid_binlog_pos", "gtid_slave_pos",
 		"lower_case_table_names", "binlog_expire_logs_seconds", "binlog_expire_logs_auto_purge", "expire_logs_days", "sync_binlog",
 		"gtid_strict_mode", "replica_preserve_commit_order", "slave_preserve_commit_order", "partial_revokes",
 	}
@@ -72,8 +73,12 @@ func (v variables) logsNoReplication() bool {
 	return v.isOff("log_replica_updates", "log_slave_updates")
 }
 
+// isReplica also knows a MariaDB that is not read-only, by what it has replicated and not logged.
 func (v variables) isReplica() bool {
-	return v["read_only"] != "OFF" || v["gtid_current_pos"] != v["gtid_binlog_pos"]
+	server := binlog.Server{MariaDB: true}
+	logged, _ := server.ParseSet(v["gtid_binlog_pos"]) // the server's own sets are well formed
+	replicated, _ := server.ParseSet(v["gtid_slave_pos"])
+	return v["read_only"] != "OFF" || !logged.Covers(replicated)
 }
 
 // retention is zero if the server purges nothing by age.
@@ -99,20 +104,22 @@ func (c *logConn) checkSettings(ctx context.Context) (variables, error) {
 		wrong = append(wrong, fmt.Sprintf("%s is %s, and must be '%s'", s.Variable, s.Is, s.Needs))
 	}
 	if len(wrong) > 0 {
-		return v, fault.New(fault.NotCaptured, "the server's binlog cannot serve: %s", strings.Join(wrong, "; ")).
+		stop := fault.New(fault.NotCaptured, "the server's binlog cannot serve: %s", strings.Join(wrong, "; ")).
 			Fix("%s, or %s", askForScript(c.db.name), withoutBinlog)
+		// What the other settings leave out shows in the log.
+		if v.isOff("log_bin") || v.logsNoReplication() && v.isReplica() {
+			return v, &source.LapseError{Cause: "the server has run without logging its changes", Stop: stop}
+		}
+		return v, stop
 	}
 	status, err := c.status(ctx)
-	if err == nil && status.leavesOut(c.db.name) {
-		return v, fault.New(fault.NotCaptured, "binlog-do-db or binlog-ignore-db leaves database %s out of the server's binlog", c.db.name).
+	if err == nil && status.filtered {
+		stop := fault.New(fault.NotCaptured, "binlog-do-db or binlog-ignore-db is set, so the binlog can lack changes of database %s, "+
+			"such as a TRUNCATE from a session in another database", c.db.name).
 			Fix("take the option out of the server's file and restart it, or %s", withoutBinlog)
+		return v, &source.LapseError{Cause: "the server has run with binlog-do-db or binlog-ignore-db", Stop: stop}
 	}
 	return v, err
-}
-
-func (s logStatus) leavesOut(database string) bool {
-	lists := func(databases string) bool { return slices.Contains(strings.Split(databases, ","), database) }
-	return s.only != "" && !lists(s.only) || lists(s.ignored)
 }
 
 func askForScript(database string) string {

@@ -20,7 +20,7 @@ type SetUp struct {
 	// Unmet holds the settings that the binlog needs and lacks. Advice holds those under which a gap is likely.
 	Unmet  []Setting
 	Advice []fault.Finding
-	// LeftOut is true if an option keeps the database out of the binlog, as far as the user can tell.
+	// LeftOut is true if an option keeps any database out of the binlog, as far as the user can tell.
 	LeftOut bool
 	// GrantsHaveWildcards is true if _ and % in a database's name stand for any characters.
 	GrantsHaveWildcards bool
@@ -59,7 +59,7 @@ func (d *Database) SetUp(ctx context.Context) (s SetUp, err error) {
 		v.advise(&report)
 		s.Unmet, s.Advice, s.GrantsHaveWildcards = v.unmet(), report.Findings, v["partial_revokes"] != "ON"
 		status, err := c.status(ctx)
-		s.LeftOut = err == nil && status.leavesOut(d.name)
+		s.LeftOut = err == nil && status.filtered
 		return nil
 	})
 	return s, err
@@ -86,7 +86,7 @@ func Quote(name string) string { return quote(name) }
 
 // checkDefinition refuses a user who has a right to each column and none to the table, and so sees none of its foreign keys.
 func (d *Database) checkDefinition(ctx context.Context, table schema.TableName) error {
-	_, err := d.foreignKeysOf(ctx, new(logView), table)
+	_, _, err := d.foreignKeysOf(ctx, new(logView), table)
 	if is(err, deniedOnTable) {
 		return fault.New(fault.SourceRights, "user %s cannot see the foreign keys of %s, so a cascade into it would be missed", d.address.user, table).
 			Fix("GRANT SELECT ON %s to it, for the whole table and not by columns", quoteTable(table))

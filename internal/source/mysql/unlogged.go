@@ -125,6 +125,10 @@ func (c *capture) noteEffect(ctx context.Context, s *stream, effect statement.Ef
 		c.noteReload(s, "table replaced")
 	case effect.Kind == statement.KeyDropped && c.isPast():
 		c.noteReload(s, "a foreign key was dropped, which may have cascaded")
+	case effect.Kind == statement.PrimaryKeyChanged || effect.Kind == statement.IndexDropped:
+		if mayShareKeys(s.Table, effect.Kind) {
+			c.noteReload(s, "the index of its key was dropped or replaced")
+		}
 	case !slices.ContainsFunc(s.Table.Columns, isAffected):
 	case effect.Kind == statement.ColumnRemoved:
 		c.note(s, "a column was removed", func(found *source.BinlogFindings) { found.Removed = append(found.Removed, effect.Column) })
@@ -136,6 +140,25 @@ func (c *capture) noteEffect(ctx context.Context, s *stream, effect statement.Ef
 	return nil
 }
 
+// mayShareKeys reports whether a change of indexes may have let rows share the key that the catalog shows as unique.
+func mayShareKeys(t *source.Table, change statement.Kind) bool {
+	isPrimaryKey := func(x index) bool {
+		return x.Primary && !slices.ContainsFunc(x.Columns, func(c source.IndexColumn) bool { return !slices.Contains(t.KeyIDs(), c.ID) })
+	}
+	return !t.Keyless() && t.HasUniqueKey() && (change == statement.PrimaryKeyChanged || !slices.ContainsFunc(feedOf(t.Origin).indexes, isPrimaryKey))
+}
+
+// isReferenced reports whether a foreign key refers to the column that an effect names.
+func (v *logView) isReferenced(effect statement.Effect) bool {
+	refers := func(key *source.ForeignKey) bool { return source.HasName(key.Referenced, effect.Column) }
+	for parent, keys := range v.foreignKeys {
+		if v.names(effect.Table, parent) && slices.ContainsFunc(keys, refers) {
+			return true
+		}
+	}
+	return false
+}
+
 // noteEffectAbove takes an effect on a table from which foreign keys cascade into the stream's.
 func (c *capture) noteEffectAbove(s *stream, effect statement.Effect) {
 	switch {
@@ -143,6 +166,8 @@ func (c *capture) noteEffectAbove(s *stream, effect statement.Effect) {
 		c.noteGap(s, writtenAsText)
 	case (effect.Kind == statement.Replaced || effect.Kind == statement.KeyDropped) && c.isPast():
 		c.noteReload(s, "its foreign keys may have cascaded from another table than they do now")
+	case effect.Kind == statement.ColumnRemoved && c.isPast() && c.view.isReferenced(effect):
+		c.noteReload(s, "its foreign keys may have cascaded from another column than they do now")
 	}
 }
 
@@ -209,12 +234,12 @@ func (c *capture) hasChanged(ctx context.Context, was *source.Origin) (bool, err
 	if err != nil {
 		return false, err
 	}
-	keys, err := c.method.db.foreignKeysOf(ctx, c.view, was.Name)
+	keys, _, err := c.method.db.foreignKeysOf(ctx, c.view, was.Name)
 	isNew := func(key *source.ForeignKey) bool {
 		return !slices.ContainsFunc(c.view.foreignKeys[key.Parent], func(known *source.ForeignKey) bool { return reflect.DeepEqual(known, key) })
 	}
 	before, after := feedOf(was), feedOf(now)
-	same := reflect.DeepEqual(was.Columns, now.Columns) && reflect.DeepEqual(before.indexes, after.indexes) && before.versioned == after.versioned
+	same := reflect.DeepEqual(was.Columns, now.Columns) && reflect.DeepEqual(before.indexes, after.indexes) && before.versioned == after.versioned && before.engine == after.engine
 	return !same || slices.ContainsFunc(keys, isNew), err
 }
 

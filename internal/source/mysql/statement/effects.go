@@ -21,6 +21,9 @@ const (
 	Defined
 	// KeyDropped removes what may be a foreign key.
 	KeyDropped
+	// IndexDropped removes what may be a unique index, and PrimaryKeyChanged drops or adds that key. Rows may share a key for a time.
+	IndexDropped
+	PrimaryKeyChanged
 	ColumnRemoved
 	ColumnModified
 )
@@ -105,9 +108,22 @@ func (r *reader) drop(t tokens) {
 	case t.takeOne("DATABASE", "SCHEMA"):
 		t.take("IF", "EXISTS")
 		r.add(Replaced, schema.TableName{Schema: t.name()})
-	case t.take("INDEX") && t.seek("ON"):
-		r.add(Defined, t.table(r.database))
+	case t.take("INDEX"):
+		kind := t.droppedIndex()
+		t.seek("ON")
+		table := t.table(r.database)
+		r.add(Defined, table)
+		r.add(kind, table)
 	}
+}
+
+// droppedIndex reads the name of one.
+func (t *tokens) droppedIndex() Kind {
+	t.take("IF", "EXISTS")
+	if strings.EqualFold(t.name(), "PRIMARY") {
+		return PrimaryKeyChanged
+	}
+	return IndexDropped
 }
 
 func (r *reader) create(t tokens) {
@@ -153,6 +169,14 @@ func (r *reader) alterClause(table schema.TableName, t tokens) {
 			r.add(RowsMoved, table)
 		}
 	}
+	if key := t; key.seek("PRIMARY", "KEY") {
+		r.add(PrimaryKeyChanged, table)
+	}
+	// A versioned table logs its past rows among the present ones, and a delete as an update.
+	if versioning := t; versioning.seek("SYSTEM", "VERSIONING") {
+		r.add(Replaced, table)
+		return
+	}
 	switch {
 	case t.take("DROP", "PARTITION"), t.take("TRUNCATE"), t.take("DISCARD"), t.take("IMPORT"):
 		r.add(RowsMoved, table)
@@ -165,10 +189,15 @@ func (r *reader) alterClause(table schema.TableName, t tokens) {
 		r.add(Replaced, t.table(r.database))
 	case t.take("CONVERT", "TO"):
 		r.add(ColumnModified, table)
-	case t.take("DROP", "FOREIGN"), t.take("DROP", "CONSTRAINT"):
+	case t.take("DROP", "FOREIGN"):
 		r.add(KeyDropped, table)
+	case t.take("DROP", "CONSTRAINT"):
+		r.add(KeyDropped, table)
+		r.add(t.droppedIndex(), table)
+	case t.take("DROP", "INDEX"), t.take("DROP", "KEY"):
+		r.add(t.droppedIndex(), table)
 	case t.take("DROP"):
-		if !t.takeOne("INDEX", "KEY", "PRIMARY", "CHECK") {
+		if !t.takeOne("PRIMARY", "CHECK") {
 			r.addColumn(ColumnRemoved, table, t.column())
 		}
 	case t.take("MODIFY"):

@@ -13,6 +13,7 @@ func TestEffects(t *testing.T) {
 	t.Parallel()
 	kinds := map[Kind]string{
 		Written: "written", RowsMoved: "moved", Replaced: "replaced", Defined: "defined", KeyDropped: "unkeyed", ColumnRemoved: "removed", ColumnModified: "modified",
+		IndexDropped: "unindexed", PrimaryKeyChanged: "rekeyed",
 	}
 	for text, want := range map[string]string{
 		"-- a note\n/* TRUNCATE u */ truncate `a``b`":                          "moved d.a`b",
@@ -27,7 +28,11 @@ func TestEffects(t *testing.T) {
 		"CREATE UNIQUE INDEX i ON e.t (a)":                                     "defined e.t",
 		"CREATE DEFINER=`a`@`%` TRIGGER g AFTER INSERT ON t DELETE FROM u":     "",
 		"SET STATEMENT max_statement_time=1 FOR TRUNCATE t":                    "moved d.t",
-		"ALTER TABLE t DROP KEY a, DROP `key`, DROP FOREIGN KEY f":             "defined d.t, removed d.t key, unkeyed d.t",
+		"ALTER TABLE t DROP KEY a, DROP `key`, DROP FOREIGN KEY f":             "defined d.t, unindexed d.t, removed d.t key, unkeyed d.t",
+		"ALTER TABLE t DROP PRIMARY KEY, ADD CONSTRAINT c PRIMARY KEY (a)":     "defined d.t, rekeyed d.t, rekeyed d.t",
+		"DROP INDEX `PRIMARY` ON t":                                            "defined d.t, rekeyed d.t",
+		"ALTER TABLE t DROP CONSTRAINT IF EXISTS c":                            "defined d.t, unkeyed d.t, unindexed d.t",
+		"ALTER TABLE t DROP SYSTEM VERSIONING":                                 "defined d.t, replaced d.t",
 		`ALTER TABLE t ADD a enum('x\', DROP b', ','), MODIFY COLUMN c int`:    "defined d.t, modified d.t c",
 		"ALTER TABLE t CHANGE a A int, CHANGE b c int, RENAME COLUMN e TO f":   "defined d.t, modified d.t a, removed d.t b, removed d.t e",
 		"ALTER TABLE t RENAME INDEX a TO b, RENAME TO u":                       "defined d.t, replaced d.t, replaced d.u",

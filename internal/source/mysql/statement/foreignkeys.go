@@ -36,3 +36,9 @@ func (t tokens) action(on string) source.Action {
 	}
 	return source.NoAction
 }
+
+// IsVersioned reports whether SHOW CREATE TABLE gives a table system versioning.
+func IsVersioned(definition string) bool {
+	t := tokenize(definition, true)
+	return t.seek("WITH", "SYSTEM", "VERSIONING")
+}

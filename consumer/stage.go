@@ -19,6 +19,8 @@ const (
 	// changeBytes is what a change takes until it is staged, apart from its values, and valueBytes what a value
 	// takes, apart from its text.
 	changeBytes, valueBytes = 128, 32
+	// A change above largeChangeBytes counts twice, to leave room for the large records and buffers that come with it.
+	largeChangeBytes = 64 << 10
 	// reportInterval is how often the group's offsets are brought up to date, for lag tools.
 	reportInterval = 2 * time.Second
 )
@@ -137,6 +139,9 @@ func sizeOfChange(change destination.Change) int {
 	size := changeBytes + sizeOfRow(change.Row)
 	if change.Stamp != nil {
 		size += changeBytes + stampBytes + sizeOfRow(change.Stamp.Before) // a mode may copy the change
+	}
+	if size > largeChangeBytes {
+		return 2 * size
 	}
 	return size
 }

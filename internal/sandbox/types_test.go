@@ -135,3 +135,14 @@ func TestDatetimeTicksAreNotMilliseconds(t *testing.T) {
 	c.expect("SELECT COUNT(*) FROM T WHERE at = @p1", "0", time.Date(2024, 2, 29, 12, 0, 0, 7e6, time.UTC))
 	c.expect("SELECT CAST(at AS datetime2) FROM T WHERE at = CAST(@p1 AS datetime)", "2024-02-29T12:00:00.0066667Z", "2024-02-29T12:00:00.007")
 }
+
+func TestNumbersBecomeTextAsInSQLServer(t *testing.T) {
+	c := start(t, "CREATE TABLE t (id int PRIMARY KEY, v varchar(9))", "INSERT t VALUES (1, 1), (2, '007')")
+	c.expect("SELECT v FROM t WHERE id = 2", "7")
+	c.refuses(245, "INSERT t VALUES (3, 1), (4, 'a')")
+	c.expect("SELECT CAST(123 AS varchar(2))", "*")
+	c.refuses(8115, "SELECT CAST(123 AS nvarchar(2))")
+	c.refuses(8115, "SELECT CAST(CAST(123 AS bigint) AS varchar(2))")
+	c.expect("SELECT CAST(19e5 AS varchar(20))", "1.9e+006")
+	c.expect("SELECT CAST(1e-100 AS varchar(20))", "1e-100")
+}

@@ -70,7 +70,8 @@ func (s *Session) judge(script *Script, b batch, err error) error {
 	case lacking:
 		return problem.Fix("write the script without it (docs/start/sandbox.md lists what runs)")
 	case refusal.Number == unreadDate:
-		return problem.Fix("write the statement's dates as 2024-01-31 or month first, as 1/31/2024")
+		return problem.Fix("write the statement's dates as 2024-01-31 or month first, as 1/31/2024; " +
+			"a datetime or smalldatetime takes at most three fractional digits and no offset, so cast a longer time to datetime2 first")
 	}
 	return problem
 }

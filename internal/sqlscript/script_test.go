@@ -117,6 +117,7 @@ func TestAFailureNamesFileLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		table + "INSERT T (id) VALUES (1)\nINSERT T (id) VALUES (1)\nDROP TABLE U": "my.sql line 4: Violation of PRIMARY KEY",
 		table + "INSERT T VALUES (1, '31/1/2024')":                                 "month first",
+		table + "SELECT CAST('2024-01-31 10:00:00.1234567' AS datetime)":           "at most three fractional digits",
 		table + "CREATE TRIGGER g ON T\nINSTEAD OF INSERT AS RETURN":               "my.sql line 4: The stand-in cannot run INSTEAD OF",
 		table + "GRANT EXECUTE TO app\nINSERT T (id) VALUES (1)":                   "my.sql line 3: The stand-in cannot run GRANT",
 		table + "CREATE VIEW V AS SELECT id FROM U":                                "my.sql line 3: Invalid object name 'U'",

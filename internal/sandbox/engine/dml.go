@@ -130,10 +130,20 @@ func (s *Session) insertedRows(node *syntax.Insert, t *table, positions []int) r
 		return q.convertedTo(t.columnsAt(positions))
 	}
 	compiled := make([][]*expr, len(node.Rows))
+	common := make([]value.Type, len(positions)) // as in a UNION ALL, each column of the rows first takes one type
 	for r, items := range node.Rows {
 		checkWidth(len(items))
 		for i, item := range items {
-			compiled[r] = append(compiled[r], s.constant(item).to(t.columns[positions[i]].Type, false))
+			compiled[r] = append(compiled[r], s.constant(item))
+			common[i] = value.Common(common[i], compiled[r][i].typ).Storable()
+		}
+	}
+	for _, items := range compiled {
+		for i, item := range items {
+			if common[i].IsNumber() || common[i].Family() == value.Times {
+				item = item.to(common[i], false)
+			}
+			items[i] = item.to(t.columns[positions[i]].Type, false)
 		}
 	}
 	return func(yield func([]value.Value) bool) {

@@ -129,11 +129,16 @@ func toCharacters(from, to Type) func(Value) Value {
 	return func(v Value) Value {
 		text := Format(v, from)
 		if from.Family() != Times && to.Length != Max && len(text) > to.Length {
+			if from.Kind >= TinyInt && from.Kind <= Int && !to.Unicode() {
+				return OfString("*")
+			}
 			overflow(to)
 		}
 		return OfString(text)
 	}
 }
+
+var shortExponent = regexp.MustCompile(`(e[+-])(\d\d)$`)
 
 // Format returns a value as text, in CAST's default style.
 func Format(v Value, t Type) string {
@@ -149,7 +154,7 @@ func Format(v Value, t Type) string {
 	case t.Family() == Times:
 		return formatTime(v, t)
 	case t.Family() == Floats:
-		return strconv.FormatFloat(v.Float(), 'g', 6, 64)
+		return shortExponent.ReplaceAllString(strconv.FormatFloat(v.Float(), 'g', 6, 64), "${1}0$2")
 	case t.IsDecimal():
 		return v.exact(t).StringFixed(int32(t.Scale))
 	case t.Family() == Exact:

@@ -116,7 +116,7 @@ func (s *session) open(ctx context.Context) (err error) {
 		rebuild: s.worker.rebuild, adopt: s.config.Adopt, byCuts: s.config.Consistency == TransactionConsistency, cutsLost: s.cutsLost,
 	}
 	if err := start.placeTables(ctx); err != nil {
-		return err
+		return start.keepFlags(err)
 	}
 	s.worker.rebuild, s.worker.convert = nil, nil
 	s.sweeper = &sweeper{

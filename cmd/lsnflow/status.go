@@ -22,11 +22,11 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show how far each stage and table has come, and what has stalled",
 		Long: `Shows capture, the producer and the consumer: position, lag, load progress, and the time until the source's cleanup
 could cause a gap. It needs Kafka, and adds whichever of the source and the destination is configured.
-It also says why a worker last stopped with an error, and whether one has run well since.
+It also says why a worker last stopped with an error, and whether one has run well since, and when no consumer is running.
 
 A stage's lag is the age of the oldest change that waits for it, so an idle table has none.
 A polled table shows the age of its last poll and comparison instead, and lags by as long as one is overdue.
-It exits with 3 for a gap; with --max-lag, also for more lag, or if capture has stopped.
+It exits with 3 for a gap or a damaged destination table; with --max-lag, also for more lag, or if capture has stopped.
 With TABLE, it lists only those tables, and --max-lag judges only their lag.`,
 		Example: `  lsnflow status
   lsnflow status dbo.Orders 'sales.*'

@@ -50,6 +50,8 @@ type Reason struct {
 	Code  fault.Code `json:"code"`
 	Cause string     `json:"cause"`
 	Fix   string     `json:"fix,omitempty"`
+	// Table is the first that the cause names, or empty.
+	Table string `json:"table,omitempty"`
 }
 
 func (s Stop) valid() bool { return (s.Role == Producer || s.Role == Consumer) && len(s.Reasons) > 0 }

@@ -16,6 +16,8 @@ type doubt struct {
 	cause string
 	// undo says how to take the cause back. If it is empty nothing can, so the doubt is recorded.
 	undo string
+	// ofSettings is set if the table is as it was left, and the settings ask for something else.
+	ofSettings bool
 }
 
 const restoreSettings = "put LSNFLOW_DEST_TABLE, LSNFLOW_DEST_RENAME, LSNFLOW_DEST_CASE and the table file's names back as they were"
@@ -48,7 +50,7 @@ func (s *surveyor) doubtOf(m *mapping) doubt {
 	case m.existing == nil && stored.Name.folded() == m.name.folded():
 		return doubt{cause: fmt.Sprintf("%s was dropped or renamed", stored.Name), undo: "give it its name back"}
 	case m.existing == nil || m.existing.Name != stored.Name:
-		return doubt{cause: fmt.Sprintf("its rows are in %s, but the settings now name %s", stored.Name, m.name), undo: restoreSettings}
+		return doubt{cause: fmt.Sprintf("its rows are in %s, but the settings now name %s", stored.Name, m.name), undo: restoreSettings, ofSettings: true}
 	case stored.Doubted:
 		return doubt{cause: stored.doubtCause()}
 	case stored.hasRows && !m.uncounted && !m.hasRows:
@@ -77,6 +79,8 @@ func (s *surveyor) doubtOfColumns(m *mapping) doubt {
 		return doubt{
 			cause: fmt.Sprintf("%s has column %s, but the settings now name %s", table, Quote(renames[0].from), Quote(renames[0].to)),
 			undo:  restoreSettings,
+
+			ofSettings: true,
 		}
 	}
 	for _, departed := range m.departed() {
@@ -84,6 +88,8 @@ func (s *surveyor) doubtOfColumns(m *mapping) doubt {
 			return doubt{
 				cause: fmt.Sprintf("%s has the values of %s in the column that the settings now name for %s", table, departed, successor),
 				undo:  restoreSettings,
+
+				ofSettings: true,
 			}
 		}
 	}

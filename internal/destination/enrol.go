@@ -3,6 +3,7 @@ package destination
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -61,6 +62,9 @@ func (d *Destination) Enrol(ctx context.Context, positions map[*Table][]Partitio
 			}
 			return d.checkpointer.storeCut(ctx, nil)
 		})
+		if errors.Is(err, errHasRows) {
+			return d.refuseRows(ctx, tables)
+		}
 		if how == Rebuild && isRefusal(err) {
 			if remedies := d.tables.releaseRemedies(group); len(remedies) > 0 {
 				return fault.New(fault.DestinationRule, "cannot empty %s, because %v", list(group, sourceName), err).
@@ -111,7 +115,7 @@ func (t *Table) enrol(ctx context.Context, found *mapping, positions []Partition
 			return err
 		}
 	case found.hasRows && how == RequireEmpty:
-		return t.notEmptyError()
+		return errHasRows
 	case found.hasRows:
 		proof.Unproven = true
 		proof.Cause = "its rows were adopted, and nothing has compared them with the source yet"
@@ -133,12 +137,45 @@ func (t *Table) enrol(ctx context.Context, found *mapping, positions []Partition
 	return nil
 }
 
-func (t *Table) notEmptyError() error {
-	problem := fault.New(fault.DestinationChanged, "the destination table %s has rows but no checkpoint", t.target)
-	if t.KeepsPast() {
-		return problem.Fix("run `lsnflow consume --rebuild %s` to bring it up to date, which keeps its past", t.source.Name)
+var errHasRows = errors.New("a table has rows but no checkpoint")
+
+// refuseRows names all of the tables that have rows but no checkpoint, so that one more start can take them all.
+func (d *Destination) refuseRows(ctx context.Context, tables []*Table) error {
+	found := mappingsOf(tables)
+	if err := d.definer.surveyor.surveyRecords(ctx, found); err != nil {
+		return failed("find the tables that have rows", err)
 	}
-	return problem.Fix("run `lsnflow consume --adopt` to take them as current, or `lsnflow consume --rebuild %s` to replace them", t.source.Name)
+	byPast := map[bool][]*Table{}
+	for i, t := range tables {
+		if found[i].hasRows && !found[i].enrolled {
+			byPast[t.KeepsPast()] = append(byPast[t.KeepsPast()], t)
+		}
+	}
+	return cmp.Or(errors.Join(notEmptyError(byPast[false]...), notEmptyError(byPast[true]...)), errHasRows)
+}
+
+// notEmptyError takes tables of which all keep their past, or none does.
+func notEmptyError(tables ...*Table) error {
+	if len(tables) == 0 {
+		return nil
+	}
+	var targets, flags []string
+	for _, t := range tables {
+		targets = append(targets, t.target)
+		flags = append(flags, "--rebuild "+sourceName(t))
+	}
+	problem := fault.New(fault.DestinationChanged, "the destination table %s has rows but no checkpoint", targets[0])
+	update := "bring it up to date, which keeps its past"
+	if len(tables) > 1 {
+		problem = fault.New(fault.DestinationChanged, "each of the destination tables %s has rows but no checkpoint", fault.Few(targets))
+		update = "bring them up to date, which keeps their past"
+	}
+	problem.Table = tables[0].source.Name
+	rebuild := strings.Join(flags, " ")
+	if tables[0].KeepsPast() {
+		return problem.Fix("run `lsnflow consume %s` to %s", rebuild, update)
+	}
+	return problem.Fix("run `lsnflow consume --adopt` to take them as current, or `lsnflow consume %s` to replace them", rebuild)
 }
 
 // restart readies the table to be filled again from Kafka, and returns its proof. A table that keeps its past keeps its

@@ -99,6 +99,11 @@ func (i *Inspector) Prove(ctx context.Context, table schema.TableName, breakID s
 	return proved, err
 }
 
+// Disprove marks a table as unproven, because a comparison has found it different from the source.
+func (i *Inspector) Disprove(ctx context.Context, table schema.TableName) error {
+	return i.repeat(ctx, always, func() error { return i.d.disprove(ctx, table) })
+}
+
 // Found is a table's Reader, or why it has none.
 type Found struct {
 	Reader *Reader

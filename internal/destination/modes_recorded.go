@@ -2,7 +2,6 @@ package destination
 
 import (
 	"context"
-	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/schema"
@@ -14,20 +13,10 @@ func (d *Destination) RecordedModes(ctx context.Context, tables []schema.TableNa
 	if found, err := d.books.hasBookkeeping(ctx); !found {
 		return nil, failed(step, err)
 	}
-	mappings := make([]*mapping, len(tables))
-	for i, name := range tables {
-		mappings[i] = &mapping{source: &schema.Table{Name: name}}
-	}
-	for group := range slices.Chunk(mappings, tablesPerStatement) {
-		if err := d.books.readRecords(ctx, group); err != nil {
-			return nil, failed(step, err)
-		}
-	}
+	mappings, err := d.books.recordedMappings(ctx, tables)
 	modes := map[schema.TableName]rules.Mode{}
 	for _, m := range mappings {
-		if m.record.Source != nil {
-			modes[m.source.Name] = m.record.Layout.Mode
-		}
+		modes[m.source.Name] = m.layout.Mode
 	}
-	return modes, nil
+	return modes, failed(step, err)
 }

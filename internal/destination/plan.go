@@ -106,7 +106,7 @@ func (d *Destination) checkExisting(ctx context.Context, m *mapping) error {
 	}
 	hasRows, err := t.db.exists(ctx, t.target)
 	if hasRows {
-		return t.notEmptyError()
+		return notEmptyError(t)
 	}
 	return err
 }

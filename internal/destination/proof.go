@@ -18,6 +18,11 @@ type Proof struct {
 	Cause string
 }
 
+const causeDiffered = "`verify` found it different, and has not found it equal since"
+
+// Differed reports whether the table is unproven only because a comparison found a difference.
+func (p Proof) Differed() bool { return p.Cause == causeDiffered }
+
 func (c *Checkpoint) addProof(table schema.TableName, proof Proof, revision string) {
 	if proof == (Proof{}) {
 		return
@@ -72,6 +77,29 @@ func (d *Destination) Prove(ctx context.Context, table schema.TableName, breakID
 		return d.checkpointer.computeConsistent(ctx)
 	})
 	return err == nil && updated > 0, failed("record that "+table.String()+" equals the source", err)
+}
+
+// disprove records that a comparison found a table different from the source. One that is unproven keeps its cause.
+// It needs no claim, and fences nobody.
+func (d *Destination) disprove(ctx context.Context, table schema.TableName) error {
+	proofs, key := d.books.own(proofsTable), d.books.tableArgs(table)
+	return failed("record that "+table.String()+" differs from the source", d.db.transact(ctx, func() error {
+		// Every worker takes this lock before any other row's.
+		if _, _, err := d.books.lockCheckpoint(ctx, true); err != nil {
+			return err
+		}
+		stored, err := d.db.exists(ctx, proofs+" WHERE "+ofTable, key...)
+		if err != nil {
+			return err
+		}
+		if !stored {
+			d.checkpointer.writeProof(table, Proof{})
+		}
+		// The new revision keeps a comparison that began earlier from clearing the mark.
+		d.db.execLater("UPDATE "+proofs+" SET cause = ? WHERE unproven = ? AND "+ofTable, append([]any{causeDiffered, false}, key...)...)
+		d.db.execLater("UPDATE "+proofs+" SET unproven = ?, revision = ? WHERE "+ofTable, append([]any{true, NewID()}, key...)...)
+		return d.checkpointer.computeConsistent(ctx)
+	}))
 }
 
 // withdrawConsistent is distrust in a transaction of its own.

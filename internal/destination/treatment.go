@@ -106,11 +106,13 @@ func (s *surveyor) doubtOfTreatment(m *mapping, column schema.Column, holder Exi
 		return doubt{
 			cause: fmt.Sprintf("%s has times that were read in zone %s, but the settings now give %s", named, was.Zone, cmp.Or(now.Zone, "none")),
 			undo:  "set LSNFLOW_DEST_TIME_ZONE=" + was.Zone,
+
+			ofSettings: true,
 		}
 	case was.Companion == "" && now.Companion != "" && (was.Cut || c.lacksOffset()):
 		return doubt{cause: fmt.Sprintf("%s lacks what %s has already lost", Quote(now.Companion), named), undo: "drop that column"}
 	case was.Cut && !now.Cut && c.cutsTimes():
-		return doubt{cause: named + " has times that were cut to microseconds", undo: "set LSNFLOW_DEST_TIMES=microseconds"}
+		return doubt{cause: named + " has times that were cut to microseconds", undo: "set LSNFLOW_DEST_TIMES=microseconds", ofSettings: true}
 	case was.Companion != "" && now.Companion == "" && s.wantsCompanion(c):
 		return doubt{cause: fmt.Sprintf("%s has lost its companion %s", named, Quote(was.Companion))}
 	case was.Companion != "" && now.Companion != "" && m.record.Shape.replaces(m.shape, now.Companion):

@@ -16,6 +16,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/retry"
+	"github.com/lsnflow/lsnflow/schema"
 )
 
 const (
@@ -128,7 +129,11 @@ func reasons(err error) []control.Reason {
 	problems := fault.Problems(err)
 	var all []control.Reason
 	for _, p := range problems[:min(len(problems), mostReasons)] {
-		all = append(all, control.Reason{Code: p.Code, Cause: shorten(p.Cause), Fix: shorten(p.Remedy)})
+		reason := control.Reason{Code: p.Code, Cause: shorten(p.Cause), Fix: shorten(p.Remedy)}
+		if p.Table != (schema.TableName{}) {
+			reason.Table = p.Table.String()
+		}
+		all = append(all, reason)
 	}
 	if more := len(problems) - mostReasons; more > 0 {
 		all = append(all, control.Reason{Code: problems[mostReasons].Code, Cause: fmt.Sprintf("and %d more", more), Fix: "read the worker's log"})

@@ -119,6 +119,24 @@ func TestAStoppedWorker(t *testing.T) {
 	p.expectNowhere(page, []string{"dbo.T"}, "987654321")
 }
 
+func TestADestinationThatNoConsumerServes(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t)
+	p.create("T", "id int PRIMARY KEY", "1")
+	p.must(p.producer(true)(t.Context()))
+	p.must(p.consumer(true)(t.Context()))
+	p.inBackground(p.producer(false))
+	b := open(t, p.serve())
+	b.expect("#verdict", "No consumer is running")
+	b.expect("#flow", "Consumer", "not running")
+
+	p.execAtDestination("DROP TABLE dbo_T")
+	b.expect("#verdict", "Destination needs attention")
+	b.expect("#flow", "not consistent")
+	b.expect("#problems", "was dropped", "lsnflow consume --rebuild dbo.T")
+	b.look("damaged")
+}
+
 func TestNoTables(t *testing.T) {
 	t.Parallel()
 	p := newPipeline(t)

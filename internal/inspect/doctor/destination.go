@@ -23,6 +23,9 @@ func (d *doctor) examineDestination(ctx context.Context) {
 	}
 	d.report.Okay("connection", "it opens (the right to write is not tried)")
 	d.checkDestinationTables(ctx)
+	if d.HasPublished() && len(d.Checkpoint.Positions) > 0 && d.report.Passed("positions", d.CheckPositions(ctx)) {
+		d.report.Okay("positions", "they are in the pipeline's present topics")
+	}
 	parked := 0
 	err := d.Dest.EachParked(ctx, func(destination.ParkedRow) error {
 		parked++

@@ -80,6 +80,10 @@ func (p *Plan) grant(pipeline control.Pipeline) {
 			if group.Role == r.role {
 				p.ACLs = append(p.ACLs, ACL{r.role, "group", group.Name, group.Pattern, []string{read}})
 			}
+			// Status asks whether a consumer is running.
+			if group.Role == Consumer && r.role == Operator {
+				p.ACLs = append(p.ACLs, ACL{r.role, "group", group.Name, group.Pattern, []string{describe}})
+			}
 		}
 		// A reader of the state asks whether the producer's transaction is open, so as not to wait for its end.
 		operation := describe

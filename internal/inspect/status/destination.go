@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lsnflow/lsnflow/internal/destination"
-	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/retry"
@@ -37,10 +36,7 @@ func (s *Status) readDestination(ctx context.Context, seen *inspect.Survey) erro
 	}
 	logged := slices.ContainsFunc(s.Tables, func(t *Table) bool { return !slices.Contains(rules.PolledMethods, t.Method) })
 	s.Destination.AllPolled = len(s.Tables) > 0 && !logged && !checkpoint.Consistent
-	positions := map[schema.TableName][]destination.PartitionPosition{}
-	for _, position := range checkpoint.Positions {
-		positions[position.Table] = append(positions[position.Table], position)
-	}
+	positions := seen.Positions()
 	waiting := map[string]*Table{}
 	for _, t := range s.Tables {
 		t.Parked += parked[t.known.Name]
@@ -52,6 +48,8 @@ func (s *Status) readDestination(ctx context.Context, seen *inspect.Survey) erro
 			waiting[t.Topic] = t
 		}
 	}
+	s.checkTables(ctx, seen, positions)
+	s.findConsumer(ctx, seen)
 	if err := measureWaiting(ctx, seen, waiting); err != nil {
 		return err
 	}
@@ -88,16 +86,15 @@ func (s *Status) readModes(ctx context.Context, dest *destination.Destination) e
 // place takes a table that the destination has not begun to start where a consumer would.
 func (t *Table) place(positions []destination.PartitionPosition, checkpoint destination.Checkpoint) error {
 	stored := t.known.Stored
-	t.Applied = &Applied{Offsets: slices.Clone(stored.EveryRowFrom())}
+	next, err := t.known.NextOffsets(positions)
+	t.Applied = &Applied{Offsets: next}
 	if proof := checkpoint.Proofs[stored.Name]; proof.Unproven && !proof.SweepDue {
-		t.Applied.Unproven = proof.Cause
+		t.Applied.Unproven, t.Applied.differed = proof.Cause, proof.Differed()
+	}
+	if err != nil {
+		return err
 	}
 	for _, position := range positions {
-		if position.TopicID != stored.Topic.ID || int(position.Partition) >= len(stored.End) {
-			return fault.New(fault.EventsLost, "topic %s was re-created since the destination read it", t.Topic).
-				Fix("run `lsnflow consume --rebuild %s`", t.Name)
-		}
-		t.Applied.Offsets[position.Partition] = position.Next
 		if position.Phase == destination.Streaming && !checkpoint.Shared {
 			position.LSN = checkpoint.Cut.LSN
 		}
@@ -123,13 +120,12 @@ func measureWaiting(ctx context.Context, seen *inspect.Survey, tables map[string
 	}
 	unread, from := map[partition]bool{}, kafka.ByPartition[kgo.Offset]{}
 	for topic, t := range tables {
+		if err := t.known.CheckUnread(t.Applied.Offsets, starts[topic]); err != nil {
+			return err
+		}
 		for number, next := range t.Applied.Offsets {
 			if next >= t.EndOffsets[number] {
 				continue
-			}
-			if number >= len(starts[topic]) || starts[topic][number] >= t.EndOffsets[number] {
-				return fault.New(fault.EventsLost, "topic %s has lost events that the destination had not applied", topic).
-					Fix("start the consumer, and do what it asks")
 			}
 			unread[partition{topic, int32(number)}] = true
 			from.Set(topic, int32(number), kafka.At(max(next, starts[topic][number])))
@@ -159,6 +155,22 @@ func measureWaiting(ctx context.Context, seen *inspect.Survey, tables map[string
 		}
 	}
 	return nil
+}
+
+// findConsumer leaves ConsumerRunning nil if the brokers will not say. A consumer joins its group only after the first cut.
+func (s *Status) findConsumer(ctx context.Context, seen *inspect.Survey) {
+	id, err := seen.Dest.ID(ctx)
+	if err != nil || !seen.HasPublished() {
+		return
+	}
+	if groups, err := seen.Cluster.DescribeGroups(ctx, seen.Pipeline.ConsumerGroup(id)); err == nil {
+		s.Destination.ConsumerRunning = new(len(groups) > 0 && len(groups[0].Members) > 0)
+	}
+}
+
+// NoConsumer reports whether the destination's group is known to have no member.
+func (s *Status) NoConsumer() bool {
+	return s.Destination != nil && s.Destination.ConsumerRunning != nil && !*s.Destination.ConsumerRunning
 }
 
 func consumerMoves(ctx context.Context, seen *inspect.Survey) (bool, error) {

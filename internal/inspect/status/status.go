@@ -101,6 +101,14 @@ type Destination struct {
 	Consistent bool       `json:"consistent"`
 	// AllPolled is true if Consistent stays false because every table is polled, and it covers none of those.
 	AllPolled bool `json:"all_polled,omitempty"`
+	// Damaged names the tables that were dropped, emptied or altered at the destination. One turns Consistent false.
+	Damaged []string `json:"damaged,omitempty"`
+	// TablesUnchecked says why Damaged is not known.
+	TablesUnchecked string `json:"tables_unchecked,omitempty"`
+	// NotApplied names the chosen tables that the last consumer left out, which Consistent does not cover.
+	NotApplied []string `json:"not_applied,omitempty"`
+	// ConsumerRunning says whether the destination's group has a member. It is nil if that is not known.
+	ConsumerRunning *bool `json:"consumer_running"`
 	// Lag is the age of the oldest published event that is not applied. It is nil without Kafka.
 	Lag *Seconds `json:"lag_seconds"`
 }
@@ -155,6 +163,8 @@ type Applied struct {
 	Lag    Seconds `json:"lag_seconds"`
 	// Unproven says why the table may differ from the source although its events are applied.
 	Unproven string `json:"unproven,omitempty"`
+
+	differed bool
 }
 
 // Read gathers what the servers that answered can tell.

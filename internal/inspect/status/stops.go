@@ -19,7 +19,7 @@ const pastStopsShown = 7 * 24 * time.Hour
 type Stop struct {
 	control.Stop
 	Age Seconds `json:"age_seconds"`
-	// Past is true once such a worker has run well again.
+	// Past is true once such a worker has run well again, and has not left out the table of the stop.
 	Past bool `json:"past"`
 }
 
@@ -36,7 +36,7 @@ func (s *Status) readStops(ctx context.Context, seen *inspect.Survey) {
 	}
 	for _, stop := range stops {
 		if stop.Role == control.Producer || seen.Dest == nil || consumer.Covers(stop.Worker) {
-			s.Stops = append(s.Stops, Stop{Stop: stop.Stop, Age: age(seen, stop.At), Past: stop.Past})
+			s.Stops = append(s.Stops, Stop{Stop: stop.Stop, Age: age(seen, stop.At), Past: stop.Past && !s.leavesOut(stop.Stop)})
 		}
 	}
 }

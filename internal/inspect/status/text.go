@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -43,8 +44,7 @@ func (s *Status) WriteText(out io.Writer) error {
 	fmt.Fprintln(w)
 	for _, t := range s.Tables {
 		if t.Applied != nil && t.Applied.Unproven != "" {
-			fmt.Fprintf(w, "%[1]s is unproven: %[2]s\n  fix: `lsnflow verify %[1]s` can show that it is equal, and `lsnflow resync %[1]s` makes it so\n",
-				t.Name, t.Applied.Unproven)
+			fmt.Fprintf(w, "%s is unproven: %s\n  fix: %s\n", t.Name, t.Applied.Unproven, t.UnprovenFix())
 		}
 		if t.Polls != nil {
 			fmt.Fprintf(w, "%s %s\n", t.Name, t.Polls.Text())
@@ -63,6 +63,7 @@ func (s *Status) WriteText(out io.Writer) error {
 	if s.Source != nil && s.Source.Cleanup != nil {
 		fmt.Fprintln(w, s.Source.Cleanup.text())
 	}
+	s.writeDestinationNotes(w)
 	for _, stall := range s.Stalled {
 		fmt.Fprintf(w, "STALLED at %s: %s\n  fix: %s\n", stall.Stage, stall.Reason, stall.Fix)
 	}
@@ -79,17 +80,52 @@ func (s *Status) WriteText(out io.Writer) error {
 	return w.Flush()
 }
 
+func (s *Status) writeDestinationNotes(w io.Writer) {
+	d := s.Destination
+	if d == nil {
+		return
+	}
+	if len(d.NotApplied) > 0 {
+		fmt.Fprintf(w, "The destination does not apply these tables: %s\n  fix: %s\n", fault.Few(d.NotApplied), NotAppliedFix)
+	}
+	if d.TablesUnchecked != "" {
+		fmt.Fprintf(w, "Whether the destination's tables are intact is not known: %s\n", d.TablesUnchecked)
+	}
+	if s.NoConsumer() {
+		fmt.Fprintln(w, "No consumer is running.")
+	}
+}
+
 // ConsistencyText says how the destination compares with the source. It needs Destination.
 func (s *Status) ConsistencyText() string {
+	d := s.Destination
 	switch {
-	case s.Destination.AllPolled:
+	case len(d.Damaged) > 0:
+		return "not consistent, after a change at the destination to " + fault.Few(d.Damaged)
+	case d.AllPolled:
 		return "never marked consistent, as every table is polled"
-	case !s.Destination.Consistent:
+	case !d.Consistent:
 		return "not yet consistent"
-	case s.somePolled:
-		return "equal to the source at that LSN, apart from the polled tables"
 	}
-	return "equal to the source at that LSN"
+	var exceptions []string
+	if s.somePolled {
+		exceptions = append(exceptions, "the polled tables")
+	}
+	if len(d.NotApplied) > 0 {
+		exceptions = append(exceptions, fault.Few(d.NotApplied))
+	}
+	if len(exceptions) == 0 {
+		return "equal to the source at that LSN"
+	}
+	return "equal to the source at that LSN, apart from " + strings.Join(exceptions, " and ")
+}
+
+// UnprovenFix is the remedy for Applied.Unproven.
+func (t *Table) UnprovenFix() string {
+	if t.Applied.differed {
+		return fmt.Sprintf("run `lsnflow verify %[1]s --repair`, let the workers apply the repairs, then run `lsnflow verify %[1]s`", t.Name)
+	}
+	return fmt.Sprintf("`lsnflow verify %[1]s` can show that it is equal, and `lsnflow resync %[1]s` makes it so", t.Name)
 }
 
 func lsnText(lsn schema.LSN) string {

@@ -83,8 +83,8 @@ type run struct {
 	replicaStalled, locksStalled, pollsStalled bool
 }
 
-// Run compares the chosen tables. It writes only to the destination's bookkeeping: that an unproven table has been
-// found equal, or that a repair is to fill an emptied one.
+// Run compares the chosen tables. It writes only to the destination's bookkeeping: that a table differs, that an
+// unproven one has been found equal, or that a repair is to fill an emptied one.
 func Run(ctx context.Context, config Config) (*Report, error) {
 	r := &run{config: config, seed: maphash.MakeSeed(), throttle: source.NewThrottle(config.RowsPerSecond), bar: newProgressBar(config.Progress)}
 	defer r.bar.clear()
@@ -117,6 +117,7 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 				return nil, err
 			}
 			c.report.conclude()
+			c.disprove(ctx)
 			if err := c.prove(ctx, before); err != nil {
 				return nil, err
 			}

@@ -87,7 +87,7 @@ func newOverview(seen *inspect.Survey, report *status.Status, tables []*table, p
 		o.Cleanup = report.Source.Cleanup
 		o.CleanupNear = isNear(o.Cleanup)
 	}
-	o.Verdict = o.verdict(tables)
+	o.Verdict = o.verdict(report, tables)
 	for i, t := range tables {
 		o.Tables[i] = t.row()
 	}
@@ -111,7 +111,7 @@ func (o *overview) markTables() {
 }
 
 // verdict names the servers that are in trouble, or else the workers, since a worker waits for its servers.
-func (o *overview) verdict(tables []*table) state {
+func (o *overview) verdict(report *status.Status, tables []*table) state {
 	for _, worker := range []bool{false, true} {
 		var troubles []string
 		for _, s := range o.Flow {
@@ -134,6 +134,8 @@ func (o *overview) verdict(tables []*table) state {
 		return state{o.Problems[0].Level, english.Plural(len(o.Problems), "problem", "")}
 	case len(tables) == 0:
 		return state{unknown, "No tables"}
+	case report.NoConsumer():
+		return state{warning, "No consumer is running"}
 	case loading > 0:
 		return state{busy, "Loading " + english.Plural(loading, "table", "")}
 	}
@@ -209,6 +211,9 @@ func destinationStage(seen *inspect.Survey, report *status.Status) stage {
 	default:
 		s.Facts = []string{"LSN " + to.LSN.String(), report.ConsistencyText()}
 	}
+	if to != nil && len(to.Damaged) > 0 {
+		s.state = state{bad, "needs attention"}
+	}
 	return s
 }
 
@@ -238,6 +243,8 @@ func consumerStage(report *status.Status) stage {
 		s.state = state{bad, "stopped"}
 	case hasStalled(report, status.Consumer):
 		s.state = state{bad, "stalled"}
+	case report.NoConsumer():
+		s.state = state{warning, "not running"}
 	case s.Lag == nil:
 		s.state = state{unknown, "not known"}
 	case !slices.ContainsFunc(report.Tables, func(t *status.Table) bool { return t.Applied != nil }):

@@ -43,6 +43,9 @@ func listProblems(report *status.Status, pageErr error) []problem {
 	if report.Source != nil {
 		l.addCleanup(report.Source.Cleanup)
 	}
+	if report.Destination != nil {
+		l.addDestination(report.Destination)
+	}
 	for _, t := range report.Tables {
 		l.addTable(t)
 	}
@@ -131,13 +134,21 @@ func isNear(c *status.Cleanup) bool {
 	return c != nil && float64(c.Headroom) < lowHeadroom*float64(c.Retention)
 }
 
+func (l *problemList) addDestination(d *status.Destination) {
+	if len(d.NotApplied) > 0 {
+		l.add(problem{Level: warning, Title: "Tables are not applied", Cause: "the last consumer left out " + fault.Few(d.NotApplied)}, status.NotAppliedFix)
+	}
+	if d.TablesUnchecked != "" {
+		l.add(problem{Level: warning, Title: "The destination's tables were not checked", Cause: d.TablesUnchecked}, "run `lsnflow doctor` if this lasts")
+	}
+}
+
 func (l *problemList) addTable(t *status.Table) {
 	warn := func(title, cause, remedy string) {
 		l.add(problem{Level: warning, Title: title, Table: t.Name, Cause: cause}, remedy)
 	}
 	if t.Applied != nil && t.Applied.Unproven != "" {
-		warn("Not proved equal to the source", t.Applied.Unproven,
-			fmt.Sprintf("`lsnflow verify %[1]s` can show that it is equal, and `lsnflow resync %[1]s` makes it so", t.Name))
+		warn("Not proved equal to the source", t.Applied.Unproven, t.UnprovenFix())
 	}
 	if t.Parked > 0 {
 		warn("Rows are parked", english.Plural(t.Parked, "row is", "rows are")+" set aside",

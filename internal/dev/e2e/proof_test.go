@@ -187,6 +187,8 @@ func TestARepairFillsAnEmptiedTableAndLeavesItUnproven(t *testing.T) {
 		p.execAtDestination("T", "DELETE FROM {table} WHERE id = 1")
 		p.expectDifferences(p.verifyTable(0, "--repair"), "missing 1")
 		p.sync()
+		p.expectConsistent(false)
+		p.expectDifferences(p.verifyTable(0))
 		p.expectConsistent(true)
 
 		p.execAtDestination("T", "DELETE FROM {table}")

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lsnflow/lsnflow/internal/destination"
 	"github.com/lsnflow/lsnflow/internal/dev/testenv"
 	"github.com/lsnflow/lsnflow/internal/inspect/verify"
 )
@@ -138,21 +139,24 @@ func TestVerifyFindsJustThePlantedDifferencesUnderSteadyWrites(t *testing.T) {
 		p.startProducer()
 		p.startConsumer()
 		stopWriting := p.writeSteadily(rows)
-		awaitConsistent := func(holds string) {
+		awaitStreaming := func(holds string) {
 			t.Helper()
 			for deadline := time.Now().Add(limit); ; time.Sleep(100 * time.Millisecond) {
 				err := p.withDestination("T", func(db *sql.DB, name string) error {
 					return db.QueryRowContext(t.Context(), "SELECT 1 FROM "+name+" WHERE "+holds).Scan(new(int))
 				})
-				if err == nil && p.storedCheckpoint().Consistent {
-					return
+				if err == nil {
+					if at := p.storedCheckpoint(); at.Cut.Consistent && len(at.Positions) > 0 && at.Positions[0].Phase == destination.Streaming {
+						return
+					}
 				}
 				if t.Failed() || time.Now().After(deadline) {
 					t.Fatalf("gave up waiting for the destination: %v", err)
 				}
 			}
 		}
-		awaitConsistent("id = 2")
+		awaitStreaming("id = 2")
+		p.expectConsistent(true)
 
 		// The even rows are left alone at the source, so nothing heals them by chance.
 		middle, last := rows/4*2, rows/2*2
@@ -171,8 +175,10 @@ func TestVerifyFindsJustThePlantedDifferencesUnderSteadyWrites(t *testing.T) {
 		}
 		expect(3, planted)
 		expect(0, planted, "--repair")
-		awaitConsistent("id = 4")
+		awaitStreaming("id = 4")
+		p.expectConsistent(false)
 		expect(0, nil)
+		p.expectConsistent(true)
 		t.Logf("%d transactions were written meanwhile", stopWriting())
 	})
 }

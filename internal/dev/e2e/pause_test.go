@@ -38,6 +38,7 @@ func TestATableThatWasLeftOutPublishesWhatItMissed(t *testing.T) {
 			p.expectStreamed(append(eventsOfChangingT, "u 4|4 > 4|5", "u 4|5 > 4|4")...)
 			p.expect("T", afterChangingT...)
 			p.expect("Other", idRows("%d|7", 1, 3)...)
+			p.run(0, "verify", "Other")
 			p.expectConsistent(true)
 		})
 	}

@@ -154,6 +154,7 @@ type chunkJob struct {
 
 func (j chunkJob) run(ctx context.Context, from *source.Source) (tableRead, error) {
 	defer j.end.set(nil)
+	began := time.Now()
 	select {
 	case <-j.start.found:
 	case <-ctx.Done():
@@ -161,19 +162,25 @@ func (j chunkJob) run(ctx context.Context, from *source.Source) (tableRead, erro
 	if ctx.Err() != nil || j.start.at == nil {
 		return tableRead{}, context.Canceled // the chunk before it has the loader drop this one
 	}
+	read := tableRead{net: j.compared, compared: j.compared, queued: time.Since(began)}
 	chunk, leadsOn, err := j.read(ctx, from.Database, *j.start.at)
+	read.rows, read.keys, read.bytes = chunk.Rows, len(chunk.Rows), chunk.Bytes
+	read.advance = func() { j.pass(chunk, leadsOn) }
+	return read, err
+}
+
+// pass runs in the session's goroutine.
+func (j chunkJob) pass(chunk source.Chunk, leadsOn bool) {
 	l, t := j.loader, j.table
-	return tableRead{rows: chunk.Rows, keys: len(chunk.Rows), bytes: chunk.Bytes, net: j.compared, compared: j.compared, advance: func() {
-		t.chunkRows, t.chunksFit = chunk.NextLimit(j.rows), chunk.Bytes < source.ChunkBytes
-		if !leadsOn {
-			l.dropAheadOf(t)
-		}
-		if j.compared {
-			l.passComparedChunk(t, chunk)
-		} else {
-			l.passLoadedChunk(t, chunk)
-		}
-	}}, err
+	t.chunkRows, t.chunksFit = chunk.NextLimit(j.rows), chunk.Bytes < source.ChunkBytes
+	if !leadsOn {
+		l.dropAheadOf(t)
+	}
+	if j.compared {
+		l.passComparedChunk(t, chunk)
+	} else {
+		l.passLoadedChunk(t, chunk)
+	}
 }
 
 // read reports whether a chunk that begins at the end is the next one.

@@ -35,6 +35,8 @@ type tableRead struct {
 	isPublished func(schema.Row) bool
 	// keys and bytes are what the read counts for in a turn's share.
 	keys, bytes int
+	// queued is how long it waited for an earlier read, which says nothing of the source.
+	queued time.Duration
 	// advance moves the session past the read.
 	advance func()
 }
@@ -67,7 +69,7 @@ func beginRead(ctx context.Context, t *table, reader *tableReader, job readJob) 
 	go func() {
 		defer close(r.done)
 		r.read, r.err = reader.run(ctx, job)
-		r.took = time.Since(r.began)
+		r.took = time.Since(r.began) - r.read.queued
 	}()
 	return r
 }

@@ -154,7 +154,7 @@ func dateTimeForm(t Type, mode Mode) form {
 	case mode == Debezium:
 		return nanoForm(timeType("long", "NanoTimestamp"), ticksUntil1970)
 	}
-	return isoForm(avroType{Type: "string"}, timeLayout(KindDateTime, maxTimeScale))
+	return dateTimeText()
 }
 
 // countForm counts units of so many ticks from origin.

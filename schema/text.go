@@ -29,7 +29,9 @@ func (t Type) Format(v Value) string {
 		return strconv.FormatFloat(v.Float(), 'g', -1, 64)
 	case KindBinary:
 		return "0x" + strings.ToUpper(hex.EncodeToString([]byte(v.text)))
-	case KindDate, KindTime, KindDateTime, KindDateTimeOffset:
+	case KindDateTime:
+		return string(appendDateTime(make([]byte, 0, len(time.RFC3339Nano)), v, t.Scale))
+	case KindDate, KindTime, KindDateTimeOffset:
 		return v.Time().Format(timeLayout(kind, t.Scale))
 	}
 	return v.text

@@ -140,7 +140,7 @@ func TestAStoppedCaptureJobOrWorkerShowsWithinAMinute(t *testing.T) {
 	p.exec("REVOKE VIEW DATABASE STATE FROM [" + login + "]")
 
 	// The bound is on when a look begins, so a slow machine cannot break it.
-	watched, err := drivers.Open(t.Context(), p.settings().SourceURL, drivers.Options{})
+	watched, err := drivers.Connect(t.Context(), p.settings().SourceURL, drivers.Options{})
 	p.must(err)
 	defer watched.Database.Close()
 	for ticks := time.Tick(time.Second); ; <-ticks {
@@ -182,7 +182,7 @@ func TestCaptureThatFailsOrCannotBeSeen(t *testing.T) {
 
 	// The change table still holds the text, which capture cannot convert.
 	p.exec("DELETE dbo.t", "ALTER TABLE dbo.t ALTER COLUMN v int")
-	watched, err := drivers.Open(t.Context(), server.URL(), drivers.Options{})
+	watched, err := drivers.Connect(t.Context(), server.URL(), drivers.Options{})
 	p.must(err)
 	defer watched.Database.Close()
 	p.eventually(func() error {

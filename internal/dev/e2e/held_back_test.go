@@ -14,7 +14,7 @@ import (
 
 func (p *pipeline) openSource() *source.Source {
 	p.t.Helper()
-	opened, err := drivers.Open(p.t.Context(), p.settings().SourceURL, drivers.Options{})
+	opened, err := drivers.Connect(p.t.Context(), p.settings().SourceURL, drivers.Options{})
 	p.must(err)
 	p.t.Cleanup(opened.Database.Close)
 	return opened

@@ -46,7 +46,7 @@ func TestVerifyCountsARowOnceThoughItsScanStartsAgain(t *testing.T) {
 	c.Destination, err = dialects.Open(ctx, settings.DestURL, settings.Destination(c.Rules))
 	p.must(err)
 	defer func() { p.must(c.Destination.Close()) }()
-	c.Source, err = drivers.Open(ctx, settings.SourceURL, drivers.Options{Impatient: true})
+	c.Source, err = drivers.Connect(ctx, settings.SourceURL, drivers.Options{Impatient: true})
 	p.must(err)
 	defer c.Source.Database.Close()
 

@@ -35,7 +35,7 @@ func TestCDCMeetsTheContract(t *testing.T) {
 			exec("CREATE TABLE dbo." + name + " (id int PRIMARY KEY, v int)")
 			exec("EXEC sys.sp_cdc_enable_table @source_schema = 'dbo', @source_name = '" + name + "', @role_name = NULL")
 		}
-		from, err := drivers.Open(t.Context(), url, drivers.Options{})
+		from, err := drivers.Connect(t.Context(), url, drivers.Options{})
 		must(err)
 		t.Cleanup(from.Database.Close)
 		return sourcetest.Driver{

@@ -44,16 +44,6 @@ func Connect(ctx context.Context, url string, options Options) (*source.Source, 
 	return s, nil
 }
 
-// Open is Connect for a caller that needs the method to work.
-func Open(ctx context.Context, url string, options Options) (*source.Source, error) {
-	s, err := Connect(ctx, url, options)
-	if err == nil && s.Unready != nil {
-		s.Database.Close()
-		return nil, s.Unready
-	}
-	return s, err
-}
-
 // ParseStart reads LSNFLOW_START_FROM for a source. It returns nil for the default, which is now.
 func ParseStart(url, text string) (*source.Point, error) {
 	switch text = strings.TrimSpace(text); {

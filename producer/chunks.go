@@ -22,8 +22,6 @@ const (
 	// rangeReaders is the fewest that split a table, which has the server pass over its keys twice. Fewer read a chunk while the
 	// one before it is published.
 	rangeReaders = 3
-	// mostLoadReaders bounds the memory that their chunks take.
-	mostLoadReaders = 16
 )
 
 // chunkRead is a read of a load's or a comparison's chunk.

@@ -88,8 +88,8 @@ func newWorker(config Config) (*worker, error) {
 		return nil, fault.Settings("LSNFLOW_MAX_EVENT_BYTES is more than Kafka's requests hold").
 			Fix("use %d MiB or less", largestEventLimit>>20)
 	}
-	if config.LoadReaders > mostLoadReaders {
-		return nil, fault.Settings("LSNFLOW_LOAD_READERS is more than one producer can keep busy").Fix("use %d or fewer", mostLoadReaders)
+	if config.LoadReaders > defaults.MostLoadReaders {
+		return nil, fault.Settings("LSNFLOW_LOAD_READERS is more than one producer can keep busy").Fix("use %d or fewer", defaults.MostLoadReaders)
 	}
 	config.TopicPartitions = cmp.Or(config.TopicPartitions, defaults.TopicPartitions)
 	config.SchemaMode = cmp.Or(config.SchemaMode, schema.Lossless)

@@ -74,7 +74,7 @@ type Settings struct {
 	OnOversize        string   `env:"ON_OVERSIZE" oneOf:"stop park"`
 	PollInterval      interval `env:"POLL_INTERVAL"`
 	LoadChunkRows     count    `env:"LOAD_CHUNK_ROWS"`
-	LoadReaders       count    `env:"LOAD_READERS"`
+	LoadReaders       readers  `env:"LOAD_READERS"`
 	CutEvents         count    `env:"CUT_EVENTS"`
 
 	Consistency  string `env:"CONSISTENCY" oneOf:"transaction key"`

@@ -179,3 +179,11 @@ func TestTLSFilesGiveMutualTLS(t *testing.T) {
 	_, err = kafka("KAFKA_CERT_FILE="+key, "KAFKA_KEY_FILE="+certificate)
 	wantSettingsError(t, err, "LSNFLOW_KAFKA_CERT_FILE", "LSNFLOW_KAFKA_KEY_FILE")
 }
+
+func TestAWrongCountOfReadersIsToldItsRange(t *testing.T) {
+	for _, count := range []string{"0", "17", "four"} {
+		if _, err := load("LOAD_READERS=" + count); err == nil || !strings.Contains(err.Error(), "from 1 to 16") {
+			t.Errorf("%s: got %v", count, err)
+		}
+	}
+}

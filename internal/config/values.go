@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"net"
 	"net/url"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/lsnflow/lsnflow/internal/config/defaults"
 	"github.com/lsnflow/lsnflow/internal/match"
 )
 
@@ -92,6 +94,16 @@ func (c *count) UnmarshalText(text []byte) error {
 		return errors.New("must be a whole number from 1 to 2147483647, in plain digits")
 	}
 	*c = count(n)
+	return nil
+}
+
+// readers is a count of connections.
+type readers count
+
+func (r *readers) UnmarshalText(text []byte) error {
+	if (*count)(r).UnmarshalText(text) != nil || *r > defaults.MostLoadReaders {
+		return fmt.Errorf("must be a whole number from 1 to %d, in plain digits", defaults.MostLoadReaders)
+	}
 	return nil
 }
 

@@ -111,6 +111,8 @@ type State struct {
 	ID string
 	// Storage changes when the table is truncated or rewritten. It is empty if the database does not tell.
 	Storage string
+	// UniqueIndexes changes when one comes or goes. It is set for a table that TakesLoads, since a load counts on its key's.
+	UniqueIndexes string
 	// Intercepts is set if a trigger, a rule or a child table may change what a write does.
 	Intercepts bool
 	// Suppressed names a trigger or rule that Traits.Relax would turn off, if there is any.

@@ -212,3 +212,17 @@ func TestAPartitionedSQLServerTableIsNotScannedForItsHighestKey(t *testing.T) {
 		t.Errorf("got %v after reading %d rows, want an append and at most a row of each partition", appends, read)
 	}
 }
+
+func TestADirectLoadDoesNotTrustAnIndexThatHasGone(t *testing.T) {
+	t.Parallel()
+	db := postgres.start(t)
+	w := db.claim(destination.Config{})
+	target := w.prepare(items())
+	w.apply(target, put(1, "old"))
+	db.exec("ALTER TABLE items DROP CONSTRAINT items_pkey")
+	err := w.Commit(t.Context(), nil, nil, destination.Batch{Table: target, Changes: newRows(1, "new")})
+	if err == nil || fault.Permanent(err) {
+		t.Errorf("got %v, want a new session", err)
+	}
+	db.expect("SELECT COUNT(*) FROM items", "1")
+}

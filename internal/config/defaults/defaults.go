@@ -12,3 +12,6 @@ const (
 	LoadReaders     = 2
 	CutEvents       = 50_000
 )
+
+// MostLoadReaders bounds the memory that their chunks take.
+const MostLoadReaders = 16

@@ -32,7 +32,8 @@ WITH RECURSIVE named AS (SELECT position, to_regclass(name)::oid AS oid FROM unn
 		UNION ALL
 		SELECT f.position, i.inhrelid, true FROM family f JOIN pg_inherits i ON i.inhparent = f.oid),
 	members AS (
-		SELECT f.position, f.child, c.oid, c.relfilenode, c.relispartition, hooks.active, hooks.suppressed
+		SELECT f.position, f.child, c.oid, c.relfilenode, c.relispartition, hooks.active, hooks.suppressed,
+			ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = f.oid AND indisunique AND indisvalid ORDER BY 1)::text AS uniques
 		FROM family f, LATERAL (SELECT * FROM pg_class WHERE oid = f.oid OFFSET 0) c, LATERAL (
 			SELECT COUNT(*) > 0 AS active, MIN(name) FILTER (WHERE enabled = 'O') AS suppressed
 			FROM (
@@ -41,6 +42,7 @@ WITH RECURSIVE named AS (SELECT position, to_regclass(name)::oid AS oid FROM unn
 				SELECT rulename::text, ev_enabled FROM pg_rewrite WHERE ev_class = f.oid) hook (name, enabled)
 			WHERE enabled <> 'D') hooks)
 SELECT position, MIN(oid::text) FILTER (WHERE NOT child), md5(string_agg(relfilenode::text, ' ' ORDER BY oid)),
+	MIN(uniques) FILTER (WHERE NOT child),
 	bool_or(active OR child AND NOT relispartition), COALESCE(MIN(suppressed), ''),
 	bool_or(NOT child AND row_security_active(oid) AND NOT (
 		SELECT COALESCE(bool_or(p.polpermissive AND p.polcmd = '*' AND pg_get_expr(p.polqual, p.polrelid) = 'true') AND bool_and(p.polpermissive), false)
@@ -56,7 +58,7 @@ func (d *dialect) States(ctx context.Context, conn *sql.Conn, tables []*destinat
 	states := make([]destination.State, len(tables))
 	var position int
 	var state destination.State
-	into := []any{&position, &state.ID, &state.Storage, &state.Intercepts, &state.Suppressed, &state.HidesRows}
+	into := []any{&position, &state.ID, &state.Storage, &state.UniqueIndexes, &state.Intercepts, &state.Suppressed, &state.HidesRows}
 	return states, destination.EachRow(ctx, conn, into, func() error {
 		states[position-1] = state
 		return nil

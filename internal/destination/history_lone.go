@@ -27,28 +27,31 @@ func (m history) writesAtOnce(t *Table) []string {
 	return slices.Concat(m.applyLone(t, "f.seq IN ("+lone+")"), []string{t.unstage(lone)}, m.writes(t).all(t))
 }
 
-// applyLone applies the staged rows, f, that meet a condition. It lists in t.runs those that have an effect.
+// applyLone applies the staged rows, f, that meet a condition. It lists in t.runs those that have an effect, with a
+// closer if they end a version. The update must not ask the table for that: without statistics, PostgreSQL takes the open
+// versions to be few, and scans the staged rows for each.
 func (m history) applyLone(t *Table, condition string) []string {
 	var same []string
 	for _, c := range t.columns {
 		same = append(same, t.sameValue(c, c.settled("s"), c.Storage.Read.Of("t."+targetName(c)))...)
 	}
 	const since = `COALESCE(t."_valid_to", t."_valid_from")`
-	find := fmt.Sprintf(`INSERT INTO %[1]s (seq, ordinal, began)
-		SELECT s.seq, COALESCE(t."_version", 0) + 1, CASE WHEN %[2]s > s.moment THEN %[2]s ELSE s.moment END
+	find := fmt.Sprintf(`INSERT INTO %[1]s (seq, closer, ordinal, began)
+		SELECT s.seq, CASE WHEN t."_version" IS NOT NULL AND t.%[8]s THEN s.seq END,
+			COALESCE(t."_version", 0) + 1, CASE WHEN %[2]s > s.moment THEN %[2]s ELSE s.moment END
 		FROM (SELECT f.*, (SELECT MAX(h."_version") FROM %[3]s h WHERE %[4]s) AS latest FROM %[5]s f WHERE %[6]s) s
 		LEFT JOIN %[3]s t ON %[7]s AND t."_version" = s.latest
 		WHERE CASE WHEN t."_version" IS NULL OR NOT t.%[8]s THEN %[9]d WHEN s.op = %[10]d AND %[11]s THEN s.op ELSE -1 END <> s.op`,
 		t.runs.Name, since, t.target, t.sameKey("f", "h"), t.staging.Name, condition, t.sameKey("s", "t"), isOpen, opDelete, opWrite, allOf(same))
 
 	// Each gives its columns the names that versions does.
-	events := func(columns string) string {
-		return fmt.Sprintf("(SELECT %s, s.op, s.letter, s.lsn, s.moment, s.place, %s FROM %s r JOIN %s s ON s.seq = r.seq)",
-			list(t.columns, func(c Column) string { return "s." + c.staged }), columns, t.runs.Name, t.staging.Name)
+	events := func(role, columns string) string {
+		return fmt.Sprintf("(SELECT %s, s.op, s.letter, s.lsn, s.moment, s.place, %s FROM %s r JOIN %s s ON s.seq = r.%s)",
+			list(t.columns, func(c Column) string { return "s." + c.staged }), columns, t.runs.Name, t.staging.Name, role)
 	}
 	read := fmt.Sprintf("CASE WHEN s.kind = %d THEN s.place END", kindRead)
-	ends := events("r.ordinal - 1 AS ordinal, r.began AS ended, s.lsn AS to_lsn, " + read + " AS to_read")
-	starts := events("r.ordinal, r.began, s.lsn AS from_lsn, " + read + " AS from_read")
+	ends := events("closer", "r.ordinal - 1 AS ordinal, r.began AS ended, s.lsn AS to_lsn, "+read+" AS to_read")
+	starts := events("seq", "r.ordinal, r.began, s.lsn AS from_lsn, "+read+" AS from_read")
 	assignments := append(t.ownAssignments(endColumns), fmt.Sprintf(`"_seq" = CASE WHEN s.op = %d THEN s.place ELSE t."_seq" END`, opDelete))
 	opening := list(t.own, func(c ownColumn) string {
 		if slices.Contains(endColumns, c) {
@@ -57,8 +60,8 @@ func (m history) applyLone(t *Table, condition string) []string {
 		return t.ownValue(c)
 	})
 	return []string{
-		t.runs.Clear, find,
-		t.db.dialect.Update(Join{Table: t.target, Other: ends, On: m.sameVersion(t) + " AND t." + isOpen}, strings.Join(assignments, ", ")),
+		t.runs.Clear, find, textIf(t.pending.rows >= bulkRows, t.runs.Analyze),
+		t.db.dialect.Update(Join{Table: t.target, Other: ends, On: m.sameVersion(t)}, strings.Join(assignments, ", ")),
 		t.db.dialect.Insert(t.existing, t.writtenNames(),
 			fmt.Sprintf("SELECT %s, %s FROM %s s WHERE s.op = %d", list(t.columns, stagedValue), opening, starts, opWrite)),
 	}

@@ -90,3 +90,22 @@ func TestATableThatWasSwappedOutIsNotPublishedUnderItsNewName(t *testing.T) {
 		t.Errorf("%s is published", old.Name)
 	}
 }
+
+func TestAFilterDoesNotPassToAColumnThatTakesItsColumnsName(t *testing.T) {
+	t.Parallel()
+	p := newSecretBase(t, "T", "")
+	p.exec("INSERT dbo.T (id, v, ssn, w) VALUES (2, 'b', '', 1)")
+	p.pollBy(byComparison, "where: {w: 1}")
+	p.sync()
+	p.exec("EXEC sp_rename 'dbo.T.w', 'old', 'COLUMN'", "ALTER TABLE dbo.T ADD w int NOT NULL DEFAULT 1")
+	p.producerRefuses("dbo.T.w", "renamed to old")
+	p.pollBy(byComparison, "where: {old: 1}")
+	p.sync()
+	p.expectNoSecretInKafka()
+
+	p.pollBy(byComparison, "where: {w: 1}")
+	p.sync()
+	if rows, err := p.rows("T"); err != nil || len(rows) != 2 {
+		t.Errorf("by the new column: got %q and %v, want both rows", rows, err)
+	}
+}

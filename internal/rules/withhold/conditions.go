@@ -35,7 +35,22 @@ func (r restriction) statedConditions() (conditions []rules.Condition, err error
 		}
 		conditions = append(conditions, condition)
 	}
-	return conditions, nil
+	return conditions, r.checkNoneTakenOver(conditions)
+}
+
+// checkNoneTakenOver refuses a condition whose column has left its name to another, since the file may mean either.
+func (r restriction) checkNoneTakenOver(stated []rules.Condition) error {
+	for _, was := range r.held.Where {
+		old := slices.IndexFunc(r.Origin.Columns, func(c source.Column) bool { return c.ID == was.ID })
+		at := slices.IndexFunc(stated, func(c rules.Condition) bool { return strings.EqualFold(c.Column, was.Column) })
+		if old < 0 || at < 0 || slices.ContainsFunc(stated, func(c rules.Condition) bool { return c.ID == was.ID }) {
+			continue
+		}
+		renamed := r.Origin.Columns[old].Name
+		return fault.Settings("%s: the filter's column %s.%s was renamed to %s, and another has its name", stated[at].Place, r.chosen.Name, was.Column, renamed).
+			Fix("name %s in the condition; once the producer has run with that, the condition may move to the new column", renamed)
+	}
+	return nil
 }
 
 func (r restriction) heldConditions() (conditions []rules.Condition, err error) {

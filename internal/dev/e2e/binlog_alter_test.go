@@ -125,3 +125,23 @@ func TestSystemVersioningLeavesNoPastRowAndHidesNoCascade(t *testing.T) {
 	p.expect("T", "2|9")
 	p.expect("C", "2|2")
 }
+
+func TestRowsThatNoReorganizedPartitionTakesLeaveTheCopy(t *testing.T) {
+	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
+		p.exec("CREATE TABLE T (id int PRIMARY KEY) PARTITION BY LIST (id) (PARTITION a VALUES IN (1, 2), PARTITION b VALUES IN (3))", "INSERT T VALUES (1), (2), (3)")
+		p.sync()
+		p.exec("ALTER TABLE T REORGANIZE PARTITION a, b INTO (PARTITION c VALUES IN (1, 3))")
+		p.sync()
+		p.expect("T", p.sourceRows("T", "id")...)
+	})
+}
+
+func TestAColumnThatALatin1SessionReplacesIsLoadedAgain(t *testing.T) {
+	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
+		p.exec("CREATE TABLE T (id int PRIMARY KEY, é int DEFAULT 7)", "INSERT T VALUES (1, 1)")
+		p.sync()
+		p.execWith("character_set_client", "latin1", "ALTER TABLE T DROP `\xe9`; ALTER TABLE T ADD `\xe9` int DEFAULT 7")
+		p.sync()
+		p.expect("T", "1|7")
+	})
+}

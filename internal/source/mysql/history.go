@@ -218,7 +218,7 @@ func (r *reading) isCascadedInto(parent schema.TableName, rows binlog.Rows) bool
 
 func (r *reading) readStatement(logged binlog.Statement) error {
 	for _, effect := range statement.Effects(logged.Text, logged.Database, logged.SQLMode) {
-		if effect.Kind != statement.Defined && effect.Kind != statement.KeyDropped && effect.Kind != statement.IndexDropped && r.view.names(effect.Table, r.table.Origin.Name) {
+		if !effect.Kind.KeepsRows() && r.view.names(effect.Table, r.table.Origin.Name) {
 			r.unlogged = "a statement changed it without logging rows"
 		}
 	}

@@ -201,12 +201,14 @@ func (c *capture) followDefinition(ctx context.Context, effect statement.Effect,
 		name.Schema = c.catalog.Database
 	}
 	known := c.origin(name)
+	// A new foreign key may be gone again by now, and only the next capture takes its removal as past.
+	surely := effect.Kind == statement.Replaced || effect.Kind == statement.KeyAdded
 	switch {
-	case effect.Kind != statement.Defined && effect.Kind != statement.Replaced, c.transaction.LSN.Compare(c.view.shows) <= 0, c.reopen != "":
+	case effect.Kind != statement.Defined && !surely, c.transaction.LSN.Compare(c.view.shows) <= 0, c.reopen != "":
 		return nil
 	case !isParent && (!isOwn || !c.takes(name) || c.isCopy(name)):
 		return nil
-	case known == nil || !isLogged(known) || effect.Kind == statement.Replaced:
+	case known == nil || !isLogged(known) || surely:
 		c.reopen = "a table has come, gone or been altered"
 		return nil
 	}

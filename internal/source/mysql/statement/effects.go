@@ -2,6 +2,7 @@ package statement
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -19,7 +20,8 @@ const (
 	Replaced
 	// Defined creates or alters the table, and keeps its values unless another Effect says otherwise.
 	Defined
-	// KeyDropped removes what may be a foreign key.
+	// KeyAdded adds a foreign key, and KeyDropped removes what may be one.
+	KeyAdded
 	KeyDropped
 	// IndexDropped removes what may be a unique index, and PrimaryKeyChanged drops or adds that key. Rows may share a key for a time.
 	IndexDropped
@@ -27,6 +29,11 @@ const (
 	ColumnRemoved
 	ColumnModified
 )
+
+// KeepsRows reports whether the table surely has the same rows afterwards, under the same primary key.
+func (k Kind) KeepsRows() bool {
+	return k == Defined || k == KeyAdded || k == KeyDropped || k == IndexDropped
+}
 
 // Effect is one thing that a statement does. An empty name of a table or a column stands for all of them.
 type Effect struct {
@@ -142,7 +149,6 @@ func (r *reader) create(t tokens) {
 
 func (r *reader) alter(t tokens) {
 	t.take("ONLINE")
-	// IGNORE deletes the rows that a new unique index refuses.
 	ignores := t.take("IGNORE")
 	t.take("ONLINE")
 	if !t.take("TABLE") {
@@ -150,8 +156,12 @@ func (r *reader) alter(t tokens) {
 	}
 	table := t.table(r.database)
 	r.add(Defined, table)
-	if ignores {
+	// IGNORE deletes the rows that a new unique index refuses, and REORGANIZE those that no new list has.
+	if ignores || t.has("REORGANIZE", "PARTITION") && t.has("VALUES", "IN") {
 		r.add(Replaced, table)
+	}
+	if t.has("REFERENCES") {
+		r.add(KeyAdded, table)
 	}
 	if !t.take("NOWAIT") && t.take("WAIT") {
 		t.name()
@@ -169,11 +179,11 @@ func (r *reader) alterClause(table schema.TableName, t tokens) {
 			r.add(RowsMoved, table)
 		}
 	}
-	if key := t; key.seek("PRIMARY", "KEY") {
+	if t.has("PRIMARY", "KEY") {
 		r.add(PrimaryKeyChanged, table)
 	}
 	// A versioned table logs its past rows among the present ones, and a delete as an update.
-	if versioning := t; versioning.seek("SYSTEM", "VERSIONING") {
+	if t.has("SYSTEM", "VERSIONING") {
 		r.add(Replaced, table)
 		return
 	}
@@ -217,7 +227,11 @@ func (r *reader) alterClause(table schema.TableName, t tokens) {
 	}
 }
 
+// addColumn cannot tell which column a name in another character set stands for, so then the whole table is in doubt.
 func (r *reader) addColumn(kind Kind, table schema.TableName, column string) {
+	if !utf8.ValidString(column) {
+		kind, column = Replaced, ""
+	}
 	r.effects = append(r.effects, Effect{kind, table, column})
 }
 

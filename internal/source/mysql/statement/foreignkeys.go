@@ -39,6 +39,5 @@ func (t tokens) action(on string) source.Action {
 
 // IsVersioned reports whether SHOW CREATE TABLE gives a table system versioning.
 func IsVersioned(definition string) bool {
-	t := tokenize(definition, true)
-	return t.seek("WITH", "SYSTEM", "VERSIONING")
+	return tokenize(definition, true).has("WITH", "SYSTEM", "VERSIONING")
 }

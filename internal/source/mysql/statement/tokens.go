@@ -98,6 +98,9 @@ func (t *tokens) seek(words ...string) bool {
 	return false
 }
 
+// has is seek, but passes nothing.
+func (t tokens) has(words ...string) bool { return t.seek(words...) }
+
 func (t *tokens) name() string {
 	if len(*t) == 0 {
 		return ""

@@ -27,9 +27,7 @@ type SQLServer struct {
 	listener net.Listener
 	stop     context.CancelFunc
 	running  sync.WaitGroup
-
-	mu          sync.Mutex
-	connections map[net.Conn]bool // nil once closed
+	clients  sync.Map // whose keys are their connections
 }
 
 // StartSQLServer starts the stand-in alone, on a free loopback port.
@@ -42,36 +40,29 @@ func StartSQLServer() (*SQLServer, error) {
 	password := rand.Text()
 	server := engine.NewServer(Database, admin, password)
 	s := &SQLServer{
-		Server:      server,
-		wire:        tds.Server{Engine: server},
-		password:    password,
-		listener:    listener,
-		stop:        stop,
-		connections: map[net.Conn]bool{},
+		Server:   server,
+		wire:     tds.Server{Engine: server},
+		password: password,
+		listener: listener,
+		stop:     stop,
 	}
 	s.running.Go(s.accept)
 	s.running.Go(func() { s.RunCapture(ctx) })
 	return s, nil
 }
 
+// accept serves clients until the listener closes, and then drops them.
 func (s *SQLServer) accept() {
+	defer s.DropConnections()
 	for {
 		conn, err := s.listener.Accept()
 		if err != nil {
 			return
 		}
-		s.mu.Lock()
-		if s.connections == nil {
-			conn.Close()
-		} else {
-			s.connections[conn] = true
-		}
-		s.mu.Unlock()
+		s.clients.Store(conn, nil)
 		s.running.Go(func() {
+			defer s.clients.Delete(conn)
 			s.wire.Serve(conn)
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			delete(s.connections, conn)
 		})
 	}
 }
@@ -91,20 +82,14 @@ func (s *SQLServer) URL() string {
 func (s *SQLServer) Close() {
 	s.stop()
 	s.listener.Close()
-	s.drop(nil)
 	s.running.Wait()
 }
 
 // DropConnections closes every client's connection. Open transactions roll back.
-func (s *SQLServer) DropConnections() { s.drop(map[net.Conn]bool{}) }
-
-func (s *SQLServer) drop(replacement map[net.Conn]bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for conn := range s.connections {
-		conn.Close()
+func (s *SQLServer) DropConnections() {
+	for conn := range s.clients.Range {
+		conn.(net.Conn).Close()
 	}
-	s.connections = replacement
 }
 
 // Statements returns the number of requests served so far.

@@ -26,13 +26,13 @@ func (s *Server) RunCapture(ctx context.Context) {
 		case <-time.After(scanInterval):
 		}
 		for _, db := range s.allDatabases() {
-			if !db.capture.tryAcquire() {
+			if !db.capture.TryAcquire(1) {
 				continue
 			}
 			if job := db.job.setting("capture"); !job.stopped && !job.missing && db.state.Load().cdcEnabled {
 				_ = db.drain(ctx) // a failure is reported in sys.dm_cdc_errors
 			}
-			db.capture.release()
+			db.capture.Release(1)
 		}
 	}
 }
@@ -86,7 +86,7 @@ func (db *database) scan(ctx context.Context, commits int) *value.Error {
 		}
 	})
 	if report.failure == nil {
-		s.tx.captured, report.transactions = commits, commits
+		s.tx.captured = commits
 		s.tx.commit()
 	}
 	// A scan counts as empty only if it saw the whole log captured.

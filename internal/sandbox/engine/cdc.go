@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/sandbox/syntax"
@@ -10,7 +11,6 @@ import (
 // instance is a capture instance, kept with its change table.
 type instance struct {
 	name    string
-	source  int
 	index   string
 	columns []int // the source's column ids, in captured order
 }
@@ -91,10 +91,7 @@ func (s *Session) sourceTable(args arguments) *table {
 
 func (s *Session) enableTable(args arguments) {
 	source := s.sourceTable(args)
-	in := &instance{name: args["@capture_instance"].S, source: source.id}
-	if in.name == "" {
-		in.name = source.name.Schema + "_" + source.name.Object
-	}
+	in := &instance{name: cmp.Or(args["@capture_instance"].S, source.name.Schema+"_"+source.name.Object)}
 	switch {
 	case len([]rune(in.name)) > 100:
 		value.Raise(22927, "Capture instance name '%s' exceeds the length limit of 100 characters.", in.name)
@@ -192,23 +189,15 @@ func (s *Session) dropInstance(id int) {
 	}
 }
 
-// instanceRow returns an instance's change table and its row of cdc.change_tables.
-func (s *Session) instanceRow(name string) (*table, []value.Value) {
-	changes := s.tx.find(cdcName(name + "_CT"))
-	if changes == nil || changes.instance == nil {
-		return nil, nil
-	}
-	return changes, s.tx.metadata(changeTables).lookup(value.OfInt(changes.id))
-}
-
 func (s *Session) cleanUp(args arguments) {
 	s.holdCapture()
 	s.requireCDC()
-	changes, row := s.instanceRow(args["@capture_instance"].S)
-	if row == nil {
+	changes := s.tx.find(cdcName(args["@capture_instance"].S + "_CT"))
+	if changes == nil || changes.instance == nil {
 		value.Raise(22960, "Change data capture instance '%s' has not been enabled.", args["@capture_instance"].S)
 	}
 	mapping, instances := s.tx.edit(s.tx.metadata(timeMapping)), s.tx.edit(s.tx.metadata(changeTables))
+	row := instances.lookup(value.OfInt(changes.id))
 	if mark := args["@low_water_mark"]; mark.Valid {
 		if mapping.lookup(mark) == nil {
 			value.Raise(22964, "LSN %s, specified as the new low endpoint, must represent the start_lsn value of an entry in the cdc.lsn_time_mapping table.",

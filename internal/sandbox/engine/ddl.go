@@ -10,43 +10,6 @@ import (
 	"github.com/lsnflow/lsnflow/internal/sandbox/value"
 )
 
-func (s *Session) createSchema(name string) {
-	changed := s.changeSettings()
-	if changed.schemaID(name) != 0 {
-		value.Raise(2714, "There is already an object named '%s' in the database.", name)
-	}
-	changed.schemas = append(slices.Clip(changed.schemas), name)
-}
-
-const firstAliasID = 257
-
-// aliasID returns the user_type_id of an alias type, or zero.
-func (s settings) aliasID(name syntax.Name) int {
-	if at := slices.IndexFunc(s.aliases, func(a *syntax.CreateType) bool { return nameKey(a.Name) == nameKey(name) }); at >= 0 {
-		return firstAliasID + at
-	}
-	return 0
-}
-
-func (s *Session) createType(node *syntax.CreateType) {
-	changed := s.changeSettings()
-	if changed.aliasID(node.Name) != 0 {
-		value.Raise(219, "The type '%s' already exists, or you do not have permission to create it.", node.Name)
-	}
-	changed.aliases = append(slices.Clip(changed.aliases), node)
-}
-
-// resolved gives a column of an alias type its base type and nullability.
-func (s settings) resolved(def syntax.ColumnDef) syntax.ColumnDef {
-	if id := s.aliasID(def.Alias); id != 0 {
-		alias := s.aliases[id-firstAliasID]
-		def.Type, def.NotNull = alias.Base, def.NotNull || alias.NotNull && !def.Null
-	} else if def.Alias.Object != "" {
-		value.Raise(2715, "Cannot find data type %s.", def.Alias)
-	}
-	return def
-}
-
 func (s *Session) createTable(node *syntax.CreateTable) *table {
 	if s.holdFor(node.Table); strings.HasPrefix(node.Table.Object, "##") {
 		value.Raise(value.Unsupported, "The stand-in has no global temporary tables.")
@@ -55,10 +18,8 @@ func (s *Session) createTable(node *syntax.CreateTable) *table {
 		value.Raise(193, "The object or column name starting with '%s' is too long. The maximum length is 116 characters.", node.Table.Object)
 	}
 	s.tx.find(node.Table) // refuses another database's
-	settings, schemaID := s.tx.settings(), 1
-	if node.Table.Schema != "" {
-		schemaID = settings.schemaID(node.Table.Schema)
-	}
+	settings := s.tx.settings()
+	schemaID := settings.schemaID(cmp.Or(node.Table.Schema, "dbo"))
 	if schemaID == 0 {
 		value.Raise(2760, "The specified schema name \"%s\" either does not exist or you do not have permission to use it.", node.Table.Schema)
 	}
@@ -138,18 +99,6 @@ func (t *table) addColumn(def syntax.ColumnDef) {
 	t.columns = append(t.columns, column{ColumnDef: def, id: t.lastColumnID})
 }
 
-func (s *Session) addDefault(t *table, fallback *syntax.Default) {
-	t.columns = slices.Clone(t.columns)
-	c := &t.columns[t.mustPosition(fallback.For)]
-	if c.Default != nil {
-		value.Raise(1781, "Column already has a DEFAULT bound to it.")
-	} else if c.generated() {
-		value.Raise(1752, "Column '%s' in table '%s' is invalid for creating a default constraint.", c.Name, t.name.Object)
-	}
-	c.Default = t.namedDefault(fallback, c.Name)
-	s.defaultOf(c) // refuses now what no INSERT could run
-}
-
 // addIndex defines an index; the columns from firstNew on come with it.
 func (t *table) addIndex(def syntax.IndexDef, firstNew int) {
 	x := index{IndexDef: def, id: 2}
@@ -192,9 +141,11 @@ func (t *table) addIndex(def syntax.IndexDef, firstNew int) {
 	t.indexes = append(t.indexes, x)
 }
 
-// rebuild fills t, whose definition has changed, with old's rows as copyRow
-// translates them. The primary key, if any, becomes the first index.
-func (s *Session) rebuild(t, old *table, copyRow func(from, to []value.Value)) {
+func copyRow(from, to []value.Value) { copy(to, from) }
+
+// rebuild fills t, whose definition has changed, with old's rows as translate
+// writes them. The primary key, if any, becomes the first index.
+func (s *Session) rebuild(t, old *table, translate func(from, to []value.Value)) {
 	indexes := []index{{}}
 	for _, x := range t.indexes {
 		x.positions = nil
@@ -218,80 +169,10 @@ func (s *Session) rebuild(t, old *table, copyRow func(from, to []value.Value)) {
 	for e := range old.rows().Scan {
 		old.unpack(from, e.row)
 		clear(w.row)
-		copyRow(from, w.row)
+		translate(from, w.row)
 		w.complete()
 		w.store(w.pack())
 	}
-}
-
-func (s *Session) alterTable(node *syntax.AlterTable) {
-	if node.IfExists && !slices.ContainsFunc(s.objectsOf(s.writable(node.Table)), func(o object) bool { return fold(o.name.Object) == fold(node.DropConstraint) }) {
-		return
-	}
-	t := s.tx.edit(s.writable(node.Table))
-	t.modified = s.server.now(value.DateTime)
-	switch {
-	case node.Alter != nil:
-		s.alterColumn(t, s.tx.settings().resolved(*node.Alter))
-	case node.DropConstraint != "":
-		s.dropConstraint(t, node.DropConstraint)
-	case node.Switch != "":
-		s.switchRules(t, node)
-	case node.DropColumns == nil:
-		s.extend(t, node.Add.Columns, node.Add.Indexes)
-		s.addRules(t, node.Add.Rules, node.Validate)
-		for _, fallback := range node.Add.Defaults {
-			s.addDefault(t, fallback)
-		}
-	}
-	for _, name := range node.DropColumns {
-		s.dropColumn(t, name)
-	}
-	if len(t.instances) > 0 && node.Text != "" {
-		s.tx.record(record{source: t.id, columns: t.columns, instances: t.instances, ddl: node.Text, ddlAt: s.tx.db.lastLSN.Add(1)})
-	}
-}
-
-// unindexed refuses to change a column that an index holds.
-func (t *table) unindexed(at int) {
-	for _, x := range t.indexes {
-		if slices.Contains(x.positions, at) {
-			value.Raise(5074, "The object '%s' is dependent on column '%s'.", x.Name, t.columns[at].Name)
-		}
-	}
-}
-
-func (s *Session) dropColumn(t *table, name string) {
-	old, at := *t, t.position(name)
-	if at < 0 || len(t.columns) == 1 {
-		value.Raise(4924, "ALTER TABLE DROP COLUMN failed because column '%s' does not exist in table '%s', or is its last.", name, t.name)
-	}
-	if t.unindexed(at); t.columns[at].Default != nil {
-		value.Raise(5074, "The object '%s' is dependent on column '%s'.", t.columns[at].Default.Name, name)
-	}
-	t.columns = slices.Delete(slices.Clone(t.columns), at, at+1)
-	s.rebuild(t, &old, func(from, to []value.Value) {
-		copy(to, from[:at])
-		copy(to[at:], from[at+1:])
-	})
-}
-
-func (s *Session) alterColumn(t *table, def syntax.ColumnDef) {
-	old, at := *t, t.mustPosition(def.Name)
-	if t.columns = slices.Clone(t.columns); def.Masked {
-		t.columns[at].Masked = true
-		return
-	}
-	was := t.columns[at].Type
-	if widened := was.Kind == def.Type.Kind && was.HasLength() && !was.Padded() && def.Type.Length >= was.Length; !widened && was != def.Type {
-		t.unindexed(at)
-	}
-	convert := value.Converter(was, def.Type, false)
-	t.columns[at].Type, t.columns[at].Alias, t.columns[at].NotNull = def.Type, def.Alias, def.NotNull
-	s.rebuild(t, &old, func(from, to []value.Value) {
-		copy(to, from)
-		to[at] = convert(from[at])
-	})
 }
 
 // defaultID is the object id of a column's default, or zero. It lies above those of tables.
@@ -308,39 +189,6 @@ func (t *table) namedDefault(fallback *syntax.Default, column string) *syntax.De
 		return fallback
 	}
 	return &syntax.Default{Name: fmt.Sprintf("DF__%s__%s__%08X", t.name.Object, column, t.id), Text: fallback.Text, Value: fallback.Value}
-}
-
-func (s *Session) dropConstraint(t *table, name string) {
-	for at := range t.columns {
-		if c := &t.columns[at]; c.Default != nil && fold(c.Default.Name) == fold(name) {
-			t.columns = slices.Clone(t.columns)
-			t.columns[at].Default = nil
-			return
-		}
-	}
-	if at := slices.IndexFunc(t.rules, func(r rule) bool { return fold(r.Name) == fold(name) }); at >= 0 {
-		t.rules = slices.Delete(slices.Clone(t.rules), at, at+1)
-		return
-	}
-	for child, r := range s.tx.referencesTo(t) {
-		if fold(r.index) == fold(name) {
-			value.Raise(3725, "The constraint '%s' is being referenced by table '%s', foreign key constraint '%s'.", name, child.name.Object, r.Name)
-		}
-	}
-	old, at := *t, t.indexPlace(name)
-	if at < 0 {
-		value.Raise(3728, "'%s' is not a constraint.", name)
-	}
-	if at == 0 && t.tracking.log != nil {
-		value.Raise(3735, "The primary key constraint '%s' on table '%s' cannot be dropped because change tracking is enabled on the table.", name, t.name.Object)
-	}
-	for _, id := range t.instances {
-		if s.tx.table(id).instance.index == t.indexes[at].Name {
-			value.Raise(3727, "Could not drop '%s' because change data capture uses it.", name)
-		}
-	}
-	t.indexes = slices.Delete(slices.Clone(t.indexes), at, at+1)
-	s.rebuild(t, &old, copyRow)
 }
 
 func (s *Session) dropTable(c *syntax.Command) {
@@ -360,7 +208,8 @@ func (s *Session) dropTable(c *syntax.Command) {
 // dropAbsent serves the scripts that begin by dropping whatever they create.
 func (s *Session) dropAbsent(c *syntax.Command) {
 	in := s.tx.settings()
-	if map[string]bool{"DROP SCHEMA": in.schemaID(c.Name.Object) != 0, "DROP TYPE": in.aliasID(c.Name) != 0, "DROP FUNCTION": in.function(c.Name) != nil}[c.Verb] {
+	if c.Verb == "DROP SCHEMA" && in.schemaID(c.Name.Object) != 0 || c.Verb == "DROP TYPE" && in.aliasID(c.Name) != 0 ||
+		c.Verb == "DROP FUNCTION" && in.functions[nameKey(c.Name)] != nil {
 		value.Refuse("%s", c.Verb)
 	}
 	dropMissing(c)
@@ -371,15 +220,6 @@ func dropMissing(c *syntax.Command) {
 		kind := strings.ToLower(strings.TrimPrefix(c.Verb, "DROP "))
 		value.Raise(3701, "Cannot drop the %s '%s', because it does not exist or you do not have permission.", kind, c.Name)
 	}
-}
-
-// userTable is writable for the statements that would leave capture without its tables.
-func (s *Session) userTable(name syntax.Name) *table {
-	t := s.writable(name)
-	if t.system {
-		value.Raise(value.Unsupported, "The stand-in cannot drop or rename the system table '%s'.", name)
-	}
-	return t
 }
 
 func (s *Session) truncate(name syntax.Name) {
@@ -393,32 +233,4 @@ func (s *Session) truncate(name syntax.Name) {
 	if t.tracking.log != nil {
 		s.beginTracking(t)
 	}
-}
-
-func (s *Session) renameColumn(old, name string) {
-	dot := strings.LastIndex(old, ".")
-	t := s.tx.edit(s.userTable(parseName(old[:max(dot, 0)])))
-	if len(t.instances) > 0 {
-		value.Raise(4928, "Cannot alter column '%s' because it is 'enabled for Replication or Change Data Capture'.", old[dot+1:])
-	}
-	t.columns = slices.Clone(t.columns)
-	t.columns[t.mustPosition(parseName(old[dot+1:]).Object)].Name = name
-}
-
-func (s *Session) rename(args arguments) {
-	if strings.EqualFold(args["@objtype"].S, "COLUMN") {
-		s.renameColumn(args["@objname"].S, args["@newname"].S)
-		return
-	}
-	if kind := args["@objtype"].S; kind != "" && !strings.EqualFold(kind, "OBJECT") {
-		value.Raise(15249, "Error: Explicit @objtype '%s' is unrecognized.", kind)
-	}
-	name := parseName(args["@objname"].S)
-	if s.tx.find(name) == nil {
-		value.Raise(15225, "No item by the name of '%s' could be found in the current database.", args["@objname"].S)
-	}
-	t := s.tx.edit(s.userTable(name))
-	s.tx.remove(t)
-	t.name.Object = args["@newname"].S
-	s.tx.add(t)
 }

@@ -42,21 +42,6 @@ func (t *table) identity() int {
 	return slices.IndexFunc(t.columns, func(c column) bool { return c.Identity })
 }
 
-func (s *Session) setIdentityInsert(name syntax.Name, on bool) {
-	switch t, current := s.tx.find(name), s.tx.find(s.identityInsert); {
-	case t == nil:
-		value.Raise(1088, "Cannot find the object \"%s\" because it does not exist or you do not have permissions.", name)
-	case t.identity() < 0:
-		value.Raise(8106, "Table '%s' does not have the identity property. Cannot perform SET operation.", name)
-	case on && current != nil && current != t:
-		value.Raise(8107, "IDENTITY_INSERT is already ON for table '%s'. Cannot perform SET operation for table '%s'.", current.name, name)
-	case on:
-		s.identityInsert = t.name
-	case current == t:
-		s.identityInsert = syntax.Name{}
-	}
-}
-
 // Load takes the rows that INSERT BULK announced.
 func (s *Session) Load(ctx context.Context, columns []Column, input iter.Seq[[]value.Value]) {
 	s.request(ctx, func() {

@@ -38,8 +38,8 @@ func (s *Session) requireCDCEdition() {
 	}
 }
 
-func listServices(s *Session, out *table) {
+var servicesView = wholeView("servicename nvarchar(256), status int", func(s *Session, out *table) {
 	const stopped, running = 1, 4
 	out.put(text("SQL Server (MSSQLSERVER)"), number(running))
 	out.put(text("SQL Server Agent (MSSQLSERVER)"), number(either(s.server.edition.Load().hasAgent, running, stopped)))
-}
+}).needing(viewServerState)

@@ -19,6 +19,7 @@ var (
 	nameType     = value.Sized(value.NVarChar, 128)
 	lsnType      = value.Sized(value.Binary, 10)
 	datetimeType = value.Of(value.DateTime)
+	variantType  = value.Of(value.Variant)
 )
 
 // expr is a compiled expression. It reads the current rows of its scope's

@@ -65,7 +65,7 @@ func (s *Session) awaitRelease() {
 	select {
 	case <-hold.released:
 	case <-s.ctx.Done():
-		raiseCancelled()
+		s.checkCancelled()
 	}
 }
 

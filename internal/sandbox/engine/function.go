@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/sandbox/syntax"
@@ -219,7 +217,7 @@ func (s *scope) genericCall(name string, call *syntax.Call) *expr {
 			return value.OfInt(arg.typ.Size())
 		})
 	case "lower", "upper":
-		arg, change := asText(arguments(1, 1)[0]), map[string]func(string) string{"lower": strings.ToLower, "upper": strings.ToUpper}[name]
+		arg, change := asText(arguments(1, 1)[0]), either(name == "lower", strings.ToLower, strings.ToUpper)
 		return mapped(arg.typ, arg, func(v value.Value) value.Value { return value.OfString(change(v.S)) })
 	case "replicate":
 		args := arguments(2, 2)
@@ -296,70 +294,19 @@ func (s *scope) dateCall(name string, call *syntax.Call) *expr {
 	})
 }
 
-// aggregate folds the non-NULL values of its argument over a group of rows.
-type aggregate struct {
-	name            string
-	argument        *expr
-	initial, result value.Value
-	fold            func(result, v value.Value) value.Value
-}
+func intVariant[T int | int64](n T) value.Value { return value.OfVariant(value.OfInt(n), intType) }
 
-func (a *aggregate) add() { a.take(a.argument.eval()) }
-
-func (a *aggregate) take(v value.Value) {
-	if v.Valid && a.result.Valid {
-		a.result = a.fold(a.result, v)
-	} else if v.Valid {
-		a.result = v
+// variantProperty is SQL_VARIANT_PROPERTY, whose answer is a sql_variant too.
+func variantProperty(_ *Session, args []value.Value) value.Value {
+	_, base := args[0].Variant()
+	switch fold(args[1].S) {
+	case "basetype":
+		return value.OfVariant(value.OfString(base.Name()), nameType)
+	case "precision":
+		return intVariant(base.Digits())
+	case "scale":
+		return intVariant(base.Scale)
 	}
-}
-
-func (s *scope) aggregate(name string, call *syntax.Call) *expr {
-	if !s.mayAggregate {
-		value.Raise(147, "An aggregate may appear only in a select list.")
-	}
-	a := &aggregate{name: name, argument: literal(intType, value.OfInt(1))}
-	if call.Args != nil {
-		checkArguments(call, 1, 1)
-		bare := s.bareColumn
-		s.mayAggregate = false
-		a.argument = s.compile(call.Args[0])
-		s.mayAggregate, s.bareColumn = true, bare
-	}
-	t := a.argument.typ
-	switch {
-	case call.Distinct: // the result's S is its own key among the groups
-		seen, of := map[string]bool{}, t
-		t, a.initial, a.fold = intType, value.OfInt(0), func(n, v value.Value) value.Value {
-			if n.N == 0 {
-				n.S = strconv.Itoa(len(seen))
-			}
-			if key := string(value.AppendKey([]byte(n.S), of, v)); !seen[key] {
-				seen[key], n.N = true, n.N+1
-			}
-			return n
-		}
-	case name == "count" || name == "count_big":
-		t = map[string]value.Type{"count": intType, "count_big": bigintType}[name]
-		a.initial, a.fold = value.OfInt(0), func(n, _ value.Value) value.Value { return value.OfInt(n.N + 1) }
-	case t.Kind == value.Bit || !t.Comparable() || name == "sum" && !t.IsNumber():
-		value.Raise(8117, "Operand data type %s is invalid for %s operator.", t.Name(), name)
-	case name == "sum":
-		if t.IsDecimal() {
-			t.Precision = 38
-		} else if slices.Contains([]value.Kind{value.TinyInt, value.SmallInt}, t.Kind) {
-			t = intType
-		}
-		_, a.fold = value.Operator('+', t, t)
-	default:
-		compare := value.Comparer(t)
-		a.fold = func(best, v value.Value) value.Value {
-			if (compare(v, best) > 0) == (name == "max") {
-				return v
-			}
-			return best
-		}
-	}
-	s.aggregates, s.reads = append(s.aggregates, a), s.reads|1<<outerLevel
-	return &expr{typ: t, eval: func() value.Value { return a.result }}
+	value.Raise(value.Unsupported, "The stand-in answers SQL_VARIANT_PROPERTY only for BaseType, Precision and Scale.")
+	return value.Null
 }

@@ -18,7 +18,6 @@ type captureJob struct {
 type scanSession struct {
 	id           int
 	began, ended value.Value
-	transactions int
 	emptyScans   int
 	failure      *value.Error
 }
@@ -82,7 +81,7 @@ func jobProcedure(adds bool, change func(*jobSettings, arguments), params string
 	}, "@job_type nvarchar(20) = NULL"+params)
 }
 
-func listJobs(s *Session, out *table) {
+var jobsView = wholeView("database_id int, job_type nvarchar(20), retention bigint, pollinginterval bigint", func(s *Session, out *table) {
 	for _, db := range s.server.allDatabases() {
 		for _, name := range []string{"capture", "cleanup"} {
 			if job := db.job.setting(name); !job.missing && db.state.Load().cdcEnabled {
@@ -90,4 +89,22 @@ func listJobs(s *Session, out *table) {
 			}
 		}
 	}
-}
+}).needing(controlServer)
+
+var scansView = wholeView(`session_id int, start_time datetime, end_time datetime, scan_phase nvarchar(200), error_count int,
+	empty_scan_count int`, func(s *Session, out *table) {
+	scans := s.tx.db.job.sessions()
+	if s.server.readOnly.Load() || len(scans) == 0 {
+		return
+	}
+	var failures, empty int
+	for _, scan := range scans {
+		phase, failed := "Done", 0
+		if scan.failure != nil {
+			phase, failed = "Phase 3: Scanning log", 1
+		}
+		out.put(number(scan.id), scan.began, scan.ended, text(phase), number(failed), number(scan.emptyScans))
+		failures, empty = failures+failed, empty+scan.emptyScans
+	}
+	out.put(number(0), scans[0].began, scans[len(scans)-1].ended, text("Aggregate"), number(failures), number(empty))
+}).needing(viewDatabaseState)

@@ -74,46 +74,48 @@ func (s *Session) objectID(args []value.Value) value.Value {
 	return value.Null
 }
 
-func listObjects(s *Session, out *table) {
+var objectsView = wholeView(`object_id int, name sysname, schema_id int, parent_object_id int, type char(2), create_date datetime,
+	modify_date datetime, is_ms_shipped bit`, func(s *Session, out *table) {
 	for _, o := range s.objects() {
 		out.put(number(o.id), text(o.name.Object), number(s.tx.settings().schemaID(o.name.Schema)), number(o.parent), text(o.kind),
 			o.created, o.modified, bit(o.system))
 	}
-}
+})
 
-// listOldObjects is sysobjects, by which older scripts look for what to drop.
-func listOldObjects(s *Session, out *table) {
+// oldObjectsView is sysobjects, by which older scripts look for what to drop.
+var oldObjectsView = wholeView("id int, name sysname, type char(2), xtype char(2), sysstat smallint", func(s *Session, out *table) {
 	for _, o := range s.objects() {
 		out.put(number(o.id), text(o.name.Object), text(either(o.kind == "PK" || o.kind == "UQ", "K ", o.kind)), text(o.kind),
 			number(map[string]int{"V ": 2, "U ": 3, "TR": 8}[o.kind]))
 	}
-}
+})
 
-func listModules(s *Session, out *table) {
+var modulesView = wholeView("object_id int, definition nvarchar(max)", func(s *Session, out *table) {
 	for _, o := range s.objects() {
 		if o.kind == "V " || o.kind == "TR" {
 			out.put(number(o.id), o.definition)
 		}
 	}
-}
+})
 
-func listViews(s *Session, t, out *table) {
+var viewsView = objectView(`object_id int, name sysname, schema_id int, create_date datetime, modify_date datetime,
+	is_ms_shipped bit`, func(s *Session, t, out *table) {
 	if t.view != nil {
 		out.put(number(t.id), text(t.name.Object), number(s.tx.settings().schemaID(t.name.Schema)), t.created, t.modified, bit(false))
 	}
-}
+})
 
-func listTriggers(_ *Session, t, out *table) {
+var triggersView = tableView(`parent_id int, name sysname, object_id int, parent_class tinyint, create_date datetime,
+	modify_date datetime, is_disabled bit`, func(_ *Session, t, out *table) {
 	for _, g := range t.triggers {
-		out.put(number(t.id), text(g.Name.Object), number(g.id), number(1), g.created, g.modified, bit(g.disabled),
-			bit(g.NotForReplication), bit(false))
+		out.put(number(t.id), text(g.Name.Object), number(g.id), number(1), g.created, g.modified, bit(g.disabled))
 	}
-}
+})
 
-func listTriggerEvents(s *Session, out *table) {
+var triggerEventsView = wholeView("object_id int, type int, type_desc nvarchar(128)", func(s *Session, out *table) {
 	for _, o := range s.objects() {
 		for _, event := range o.events {
 			out.put(number(o.id), number(1+slices.Index([]string{"INSERT", "UPDATE", "DELETE"}, event)), text(event))
 		}
 	}
-}
+})

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/sandbox/syntax"
@@ -54,14 +53,6 @@ func (s settings) partitionFunction(name string) *partitionFunction {
 	return f
 }
 
-// withEntry returns a changed copy of a map that earlier states share.
-func withEntry[T any](shared map[string]T, name string, entry T) map[string]T {
-	changed := map[string]T{}
-	maps.Copy(changed, shared)
-	changed[fold(name)] = entry
-	return changed
-}
-
 func (s *Session) storePartitionFunction(f *partitionFunction) {
 	f.modified = s.server.now(value.DateTime)
 	slices.SortFunc(f.boundaries, value.Comparer(f.typ))
@@ -70,7 +61,7 @@ func (s *Session) storePartitionFunction(f *partitionFunction) {
 }
 
 func (s *Session) createPartitionFunction(node *syntax.CreatePartitionFunction) {
-	f := &partitionFunction{id: s.server.newID(), name: node.Name, typ: node.Parameter.Type, right: node.Right}
+	f := &partitionFunction{id: s.server.newID(), name: node.Name, typ: node.Type, right: node.Right}
 	for _, boundary := range node.Boundaries {
 		f.boundaries = append(f.boundaries, s.constant(boundary).to(f.typ, false).eval())
 	}
@@ -170,7 +161,8 @@ func (src *source) inKeyOrder(x *index) bool {
 	return x.function == nil || x.partitionedBy == x.positions[0] && !x.descends(0) || src.onePartition(x) != nil
 }
 
-func listPartitions(_ *Session, t, out *table) {
+var partitionsView = tableView(`object_id int, index_id int, partition_number int, rows bigint,
+	partition_id bigint`, func(_ *Session, t, out *table) {
 	for _, x := range t.listedIndexes() {
 		for i := range x.function.fanout() {
 			count := t.rows().Len()
@@ -184,9 +176,10 @@ func listPartitions(_ *Session, t, out *table) {
 			out.put(number(t.id), number(x.id), number(i+1), number(count), number(i<<48|t.partition<<16|x.id))
 		}
 	}
-}
+})
 
-func listIndexColumns(_ *Session, t, out *table) {
+var indexColumnsView = tableView(`object_id int, index_id int, index_column_id int, column_id int, key_ordinal tinyint,
+	is_included_column bit, is_descending_key bit, partition_ordinal tinyint`, func(_ *Session, t, out *table) {
 	for _, x := range t.indexes {
 		for i, at := range x.positions {
 			partitions := x.function != nil && at == x.partitionedBy
@@ -196,26 +189,27 @@ func listIndexColumns(_ *Session, t, out *table) {
 			out.put(number(t.id), number(x.id), number(len(x.positions)+1), number(t.columns[x.partitionedBy].id), number(0), bit(false), bit(false), number(1))
 		}
 	}
-}
+})
 
-func listPartitionSchemes(s *Session, out *table) {
+var partitionSchemesView = wholeView("data_space_id int, function_id int", func(s *Session, out *table) {
 	settings := s.tx.settings()
 	for _, scheme := range settings.partitionSchemes {
 		out.put(number(scheme.id), number(settings.partitionFunctions[scheme.function].id))
 	}
-}
+})
 
-func listPartitionFunctions(s *Session, out *table) {
+var partitionFunctionsView = wholeView(`function_id int, name sysname, fanout int, boundary_value_on_right bit,
+	modify_date datetime`, func(s *Session, out *table) {
 	for _, f := range s.tx.settings().partitionFunctions {
 		out.put(number(f.id), text(f.name), number(f.fanout()), bit(f.right), f.modified)
 	}
-}
+})
 
-// listBoundaries gives each value as text, where a real server has a sql_variant.
-func listBoundaries(s *Session, out *table) {
+// boundariesView gives each value as text, where a real server has a sql_variant.
+var boundariesView = wholeView("function_id int, boundary_id int, value nvarchar(4000)", func(s *Session, out *table) {
 	for _, f := range s.tx.settings().partitionFunctions {
 		for i, boundary := range f.boundaries {
 			out.put(number(f.id), number(i+1), text(value.Format(boundary, f.typ)))
 		}
 	}
-}
+})

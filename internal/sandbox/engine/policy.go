@@ -21,13 +21,9 @@ func (s *Session) createFunction(node *syntax.CreateFunction) {
 	changed.functions = withEntry(changed.functions, nameKey(node.Name), node)
 }
 
-func (s settings) function(name syntax.Name) *syntax.CreateFunction {
-	return s.functions[nameKey(name)]
-}
-
 func (s *Session) createPolicy(node *syntax.CreatePolicy) {
 	changed := s.changeSettings()
-	function := changed.function(node.Function)
+	function := changed.functions[nameKey(node.Function)]
 	if function == nil {
 		value.Raise(33268, "Cannot find the object \"%s\" because it does not exist or you do not have permissions.", node.Function)
 	}

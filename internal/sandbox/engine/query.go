@@ -231,43 +231,6 @@ func (s *scope) project(items, having []*expr) rows {
 	}
 }
 
-// eachGroup calls yield with a group's first rows and its aggregates in place.
-// It goes from the last group met to the first, since GROUP BY promises no order.
-func (s *scope) eachGroup(yield func() bool) {
-	type group struct {
-		first   []entry
-		results []value.Value
-	}
-	var groups []*group
-	byKey := map[string]*group{}
-	s.join(s.sources, func() bool {
-		key := keyOf(s.groupKeys)
-		g := byKey[key]
-		if g == nil {
-			g = &group{first: s.entries()}
-			for _, a := range s.aggregates {
-				g.results = append(g.results, a.initial)
-			}
-			groups, byKey[key] = append(groups, g), g
-		}
-		for i, a := range s.aggregates {
-			a.result = g.results[i]
-			a.add()
-			g.results[i] = a.result
-		}
-		return true
-	})
-	for _, g := range slices.Backward(groups) {
-		s.returnTo(g.first)
-		for i, a := range s.aggregates {
-			a.result = g.results[i]
-		}
-		if !yield() {
-			return
-		}
-	}
-}
-
 // keyOf returns equal text where the expressions have equal values.
 func keyOf(parts []*expr) string {
 	var key []byte
@@ -291,16 +254,6 @@ func (s *scope) returnTo(entries []entry) {
 			src.table.unpack(src.row, entries[i].row)
 		}
 	}
-}
-
-// appendSortKey appends bytes that sort as a value does in a direction.
-func appendSortKey(key []byte, t value.Type, v value.Value, descending bool) []byte {
-	start := len(key)
-	key = value.AppendKey(key, t, v)
-	for i := start; descending && i < len(key); i++ {
-		key[i] = ^key[i]
-	}
-	return key
 }
 
 func sorted(input rows, keys []sortKey) rows {

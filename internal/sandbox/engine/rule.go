@@ -13,14 +13,14 @@ import (
 // the order of the parent's index.
 type rule struct {
 	syntax.Rule
-	id, parent          int
-	index               string
-	disabled, untrusted bool
+	id, parent int
+	index      string
+	disabled   bool
 }
 
 func (s *Session) addRules(t *table, defs []syntax.Rule, validate bool) {
 	for _, def := range defs {
-		r := rule{Rule: def, id: s.server.newID(), untrusted: !validate}
+		r := rule{Rule: def, id: s.server.newID()}
 		if r.Name == "" {
 			r.Name = fmt.Sprintf("%s__%s__%08X", either(r.Check == nil, "FK", "CK"), t.name.Object, r.id)
 		}
@@ -68,7 +68,7 @@ func (s *Session) switchRules(t *table, node *syntax.AlterTable) {
 	t.rules = slices.Clone(t.rules)
 	for i := range t.rules {
 		if r := &t.rules[i]; node.Switch == "ALL" || fold(node.Switch) == fold(r.Name) {
-			found, r.disabled, r.untrusted = true, node.Disable, node.Disable || r.untrusted && !node.Validate
+			found, r.disabled = true, node.Disable
 			if node.Validate && !node.Disable {
 				s.enforce(t, r, "ALTER TABLE", t.rows().Items())
 			}
@@ -112,11 +112,6 @@ func (t *table) reference(columns []string, e entry) (key entry, complete bool) 
 		}
 	}
 	return entry{key: string(encoded)}, true
-}
-
-// indexPlace returns the place of an index, or -1.
-func (t *table) indexPlace(name string) int {
-	return slices.IndexFunc(t.indexes, func(x index) bool { return fold(x.Name) == fold(name) })
 }
 
 func (s *Session) raiseConflict(verb, kind string, r *rule, t *table) {

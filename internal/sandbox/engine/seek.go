@@ -75,7 +75,7 @@ func (src *source) span(prefix string, conditions []*expr) span {
 			if !limit.Valid {
 				return span{}
 			}
-			at := spanOf(string(src.index.appendPart([]byte(prefix), part, b.typ, limit)))
+			at := spanOf(string(appendSortKey([]byte(prefix), b.typ, limit, src.index.descends(part))))
 			op := b.op
 			if src.index.descends(part) {
 				op = mirrored[op]

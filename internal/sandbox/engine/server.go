@@ -7,18 +7,13 @@
 package engine
 
 import (
-	"context"
-	"crypto/rand"
 	"encoding/binary"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/btree"
+	"github.com/google/uuid"
 
 	"github.com/lsnflow/lsnflow/internal/sandbox/value"
 )
@@ -44,22 +39,6 @@ type Server struct {
 
 	mu        sync.Mutex
 	databases map[string]*database // by folded name
-}
-
-type database struct {
-	server *Server
-	id     int
-	name   string
-	family value.Value
-
-	writer, capture lock // taken in this order
-	lastLSN         atomic.Uint64
-	rowVersions     rowVersions
-
-	publishing sync.Mutex
-	cleaned    int64 // the version up to which tracked changes are gone; guarded by publishing
-	state      atomic.Pointer[state]
-	job        captureJob
 }
 
 // NewServer returns a server that holds master, one other empty database and a sysadmin.
@@ -107,90 +86,11 @@ func (s *Server) newID() int { return int(s.lastID.Add(1)) }
 func fold(name string) string { return strings.ToLower(strings.TrimRight(name, " ")) }
 
 func newGUID() value.Value {
-	b := make([]byte, 16)
-	rand.Read(b)
-	return value.OfString(string(b))
+	id := uuid.New()
+	return value.OfString(string(id[:]))
 }
 
 // nextGUID returns one that sorts after those before it: the last bytes count most.
 func (s *Server) nextGUID() value.Value {
 	return value.OfString(newGUID().S[:8] + string(binary.BigEndian.AppendUint64(nil, uint64(s.newID()))))
-}
-
-func (s *Server) createDatabase(name string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.databases[fold(name)] != nil {
-		value.Raise(1801, "Database '%s' already exists. Choose a different database name.", name)
-	}
-	db := &database{server: s, id: s.newID(), name: name, family: newGUID(), writer: newLock(), capture: newLock()}
-	db.rowVersions.active = map[*transaction]uint64{}
-	db.job.settings = maps.Clone(defaultJobs)
-	db.state.Store(&state{
-		tables:   new(btree.Map[int, *table]),
-		names:    new(btree.Map[string, int]),
-		settings: settings{schemas: []string{"dbo", "guest", "INFORMATION_SCHEMA", "sys"}},
-		fork:     db.family,
-	})
-	s.databases[fold(name)] = db
-}
-
-func (s *Server) dropDatabase(db *database) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.databases, fold(db.name))
-}
-
-func (s *Server) database(name string) *database {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.databases[fold(name)]
-}
-
-func (s *Server) allDatabases() []*database {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.databases), func(a, b *database) int { return a.id - b.id })
-}
-
-// Backup is a database as it was at one moment.
-type Backup struct {
-	db         *database
-	state      *state
-	rowVersion uint64
-	cleaned    int64
-}
-
-// Backup records a database's committed state.
-func (s *Server) Backup(name string) (*Backup, error) {
-	db := s.database(name)
-	if db == nil {
-		return nil, fmt.Errorf("back up database %q: it does not exist", name)
-	}
-	db.publishing.Lock()
-	defer db.publishing.Unlock()
-	rowVersion, _ := db.rowVersions.bounds()
-	return &Backup{db, db.state.Load(), rowVersion, db.cleaned}, nil
-}
-
-// Restore rewinds a database to a backup, once its open transaction has ended. It keeps connections.
-// Later commits reuse the LSNs, rowversions and tracking versions that were undone, on a new recovery fork.
-func (s *Server) Restore(backup *Backup) error {
-	db := backup.db
-	if s.database(db.name) != db {
-		return fmt.Errorf("restore database %q: it was dropped", db.name)
-	}
-	for _, l := range []lock{db.writer, db.capture} {
-		l.acquire(context.Background(), noTimeout)
-		defer l.release()
-	}
-	db.publishing.Lock()
-	defer db.publishing.Unlock()
-	restored := *backup.state
-	restored.fork, restored.log = newGUID(), slices.Clone(restored.log)
-	db.lastLSN.Store(restored.lsn)
-	db.rowVersions.rewind(backup.rowVersion)
-	db.cleaned = backup.cleaned
-	db.state.Store(&restored)
-	return nil
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/sandbox/syntax"
@@ -12,7 +13,7 @@ import (
 type source struct {
 	alias   string
 	table   *table
-	view    *view
+	view    *systemView
 	applied *query // of CROSS APPLY, which runs for each earlier row
 	level   int
 	left    bool
@@ -51,10 +52,7 @@ func (src *source) column(at int) *expr {
 }
 
 func (s *scope) addSource(from syntax.Source) {
-	alias := from.Alias
-	if alias == "" {
-		alias = from.Name.Object
-	}
+	alias := cmp.Or(from.Alias, from.Name.Object)
 	if from.Locks {
 		s.session.holdFor(from.Name)
 	}
@@ -65,7 +63,7 @@ func (s *scope) addSource(from syntax.Source) {
 		src.applied = applied
 	} else if from.Query != nil {
 		src = s.addTable(s.session.compileQuery(from.Query, nil).materialize(), alias)
-	} else if v := s.session.findView(from.Name); v != nil {
+	} else if v := s.session.findSystemView(from.Name); v != nil {
 		if len(from.Args) != v.arguments {
 			value.Raise(216, "Wrong parameters were supplied for '%s'.", from.Name)
 		}

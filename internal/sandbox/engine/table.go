@@ -60,11 +60,11 @@ type index struct {
 
 func (x *index) descends(part int) bool { return x.Descending != nil && x.Descending[part] }
 
-// appendPart appends one column's part of a key. A descending part sorts backwards, with NULL last.
-func (x *index) appendPart(key []byte, part int, t value.Type, v value.Value) []byte {
+// appendSortKey appends bytes that sort as a value does in a direction. Descending, NULL is last, and still no key starts with 0xFF.
+func appendSortKey(key []byte, t value.Type, v value.Value, descending bool) []byte {
 	start := len(key)
 	key = value.AppendKey(key, t, v)
-	if x.descends(part) {
+	if descending {
 		key[start] = 1 - key[start]
 		for i := start + 1; i < len(key); i++ {
 			key[i] = ^key[i]
@@ -167,19 +167,7 @@ func (t *table) put(row ...value.Value) {
 
 // purge removes a span of keys from a table that has one index.
 func (t *table) purge(keys span) {
-	for {
-		var next []entry
-		keys.scan(t.rows(), false, func(e entry) bool {
-			next = append(next, e)
-			return len(next) < 1024
-		})
-		if next == nil {
-			return
-		}
-		for _, e := range next {
-			t.rows().Delete(e)
-		}
-	}
+	t.rows().DeleteRange(entry{key: keys.low}, entry{key: keys.high}, &btree.DeleteRangeOptions{NoReturn: true})
 }
 
 // appendKey appends a row's key in an index. For a heap it takes a new one.
@@ -193,7 +181,7 @@ func (t *table) appendKey(key []byte, index int, row []value.Value) []byte {
 		key = append(key, x.partitionPrefix(x.function.number(row[x.partitionedBy]))...)
 	}
 	for part, at := range x.positions {
-		key = x.appendPart(key, part, t.columns[at].Type, row[at])
+		key = appendSortKey(key, t.columns[at].Type, row[at], x.descends(part))
 	}
 	return key
 }
@@ -220,4 +208,9 @@ func (s span) scan(rows *btree.BTreeG[entry], descending bool, yield func(entry)
 		rows.Ascend(entry{key: s.low}, visit)
 	}
 	return more
+}
+
+// indexPlace returns the place of an index, or -1.
+func (t *table) indexPlace(name string) int {
+	return slices.IndexFunc(t.indexes, func(x index) bool { return fold(x.Name) == fold(name) })
 }

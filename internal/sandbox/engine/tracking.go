@@ -171,18 +171,20 @@ func (s *Session) changeTable(t *table, after value.Value) *table {
 	return changes
 }
 
-func listTrackedDatabases(s *Session, out *table) {
+var trackedDatabasesView = wholeView(`database_id int, is_auto_cleanup_on tinyint, retention_period int, retention_period_units tinyint,
+	retention_period_units_desc nvarchar(60)`, func(s *Session, out *table) {
 	for _, db := range s.server.allDatabases() {
 		if options := db.state.Load().tracking; options != nil {
-			out.put(number(db.id), number(map[string]int{"ON": 1}[options.AutoCleanup]), number(options.Retention),
+			out.put(number(db.id), bit(options.AutoCleanup == "ON"), number(options.Retention),
 				number(retentionUnits[options.Units].code), text(options.Units))
 		}
 	}
-}
+})
 
-func listTrackedTables(s *Session, t, out *table) {
+var trackedTablesView = tableView(`object_id int, is_track_columns_updated_on bit, min_valid_version bigint, begin_version bigint,
+	cleanup_version bigint`, func(s *Session, t, out *table) {
 	if t.tracking.log != nil {
 		cleaned := s.cleanedVersion()
 		out.put(number(t.id), bit(false), value.OfInt(max(t.tracking.begin, cleaned)), value.OfInt(t.tracking.begin), idOrNull(int(cleaned)))
 	}
-}
+})

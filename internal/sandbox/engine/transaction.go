@@ -1,13 +1,13 @@
 package engine
 
 import (
-	"context"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tidwall/btree"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lsnflow/lsnflow/internal/sandbox/syntax"
 	"github.com/lsnflow/lsnflow/internal/sandbox/value"
@@ -23,67 +23,12 @@ type state struct {
 	log    []commit // what capture has yet to read, oldest first
 }
 
-type settings struct {
-	schemas    []string // schema_id is the position plus one
-	cdcEnabled bool
-	aliases    []*syntax.CreateType // user_type_id is the position plus firstAliasID
-	users      []user
-	grants     []grant
-	functions  map[string]*syntax.CreateFunction // by nameKey
-	policies   []policy
-	// tracking holds the options of Change Tracking, or is nil while that is off.
-	tracking    *syntax.TrackingOptions
-	lastTracked trackedCommit
-	// These are by folded name.
-	partitionFunctions map[string]*partitionFunction
-	partitionSchemes   map[string]partitionScheme
-}
-
-func (s settings) schemaID(name string) int {
-	return 1 + slices.IndexFunc(s.schemas, func(schema string) bool { return fold(schema) == fold(name) })
-}
-
-// lock is a mutex whose wait can be cancelled.
-type lock chan struct{}
-
-const noTimeout = -time.Millisecond
-
-func newLock() lock { return make(lock, 1) }
-
-func (l lock) tryAcquire() bool {
-	select {
-	case l <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (l lock) acquire(ctx context.Context, timeout time.Duration) {
-	if l.tryAcquire() {
-		return
-	}
-	var expired <-chan time.Time
-	if timeout >= 0 {
-		expired = time.After(timeout)
-	}
-	select {
-	case l <- struct{}{}:
-	case <-expired:
-		value.Raise(1222, "Lock request time out period exceeded.")
-	case <-ctx.Done():
-		raiseCancelled()
-	}
-}
-
-func (l lock) release() { <-l }
-
 // transaction lays uncommitted changes over the latest state. The holder of the
 // writer lock may change user tables; that of the capture lock, the cdc schema.
 type transaction struct {
 	db         *database
 	base       *state
-	held       []lock
+	held       []*semaphore.Weighted
 	tables     map[int]*table // nil for a dropped table
 	names      map[string]int // zero for a name that is free again
 	changed    *settings
@@ -156,22 +101,6 @@ func overlay[K comparable, V any](tx *transaction, m map[K]V, key K, v V) {
 	})
 }
 
-func (tx *transaction) settings() settings {
-	if tx.changed != nil {
-		return *tx.changed
-	}
-	return tx.base.settings
-}
-
-// changeSettings returns settings that the current statement may change. Their
-// slices are shared, so a change replaces a slice rather than writing into it.
-func (s *Session) changeSettings() *settings {
-	s.hold(s.tx.db.writer)
-	changed := s.tx.settings()
-	s.tx.changed = &changed
-	return &changed
-}
-
 func (tx *transaction) table(id int) *table {
 	t, ok := tx.tables[id]
 	if !ok {
@@ -181,10 +110,7 @@ func (tx *transaction) table(id int) *table {
 }
 
 func nameKey(name syntax.Name) string {
-	if name.Schema == "" {
-		name.Schema = "dbo"
-	}
-	return fold(name.Schema) + "\x00" + fold(name.Object)
+	return fold(cmp.Or(name.Schema, "dbo")) + "\x00" + fold(name.Object)
 }
 
 func isTemporary(name syntax.Name) bool { return strings.HasPrefix(name.Object, "#") }
@@ -299,8 +225,8 @@ func (tx *transaction) commit() {
 
 func (tx *transaction) release() {
 	tx.db.rowVersions.handOver(tx, nil)
-	for _, l := range tx.held {
-		l.release()
+	for _, lock := range tx.held {
+		lock.Release(1)
 	}
 	tx.held = nil
 }

@@ -132,17 +132,6 @@ func (s *Session) runTrigger(g trigger, images map[string]*table) {
 	}
 }
 
-// checkEnding refuses to end, from a trigger, the transaction that it runs in.
-func (s *Session) checkEnding(verb string) {
-	switch {
-	case s.firing == nil:
-	case verb == "ROLLBACK":
-		value.Raise(3609, "The transaction ended in the trigger. The batch has been aborted.")
-	case verb == "COMMIT" && s.depth == s.firing.depth:
-		value.Raise(value.Unsupported, "The stand-in cannot commit a statement from its trigger.")
-	}
-}
-
 // image returns inserted or deleted, or nil for another name and outside a trigger.
 func (f *firing) image(name syntax.Name) *table {
 	if f == nil || name.Schema != "" {

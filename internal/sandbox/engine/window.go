@@ -42,7 +42,7 @@ func (s *scope) window(node *syntax.Window) *expr {
 		result = s.runAggregate(w, "count_big", &syntax.Call{})
 	case (name == "lag" || name == "lead") && !node.Running:
 		checkArguments(node.Call, 1, 1)
-		w.argument, w.steps = s.compile(node.Call.Args[0]), map[string]int{"lag": -1, "lead": 1}[name]
+		w.argument, w.steps = s.compile(node.Call.Args[0]), either(name == "lag", -1, 1)
 		result = w.argument.typ
 	case (name == "min" || name == "max" || name == "sum") && node.Running:
 		result = s.runAggregate(w, name, node.Call)

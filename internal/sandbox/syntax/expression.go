@@ -135,8 +135,7 @@ func textLiteral(text string, kind value.Kind) *Literal {
 	if kind == value.VarChar {
 		text = t.Collation.Decode(t.Collation.Encode(text))
 	}
-	size := len(value.Raw(text, t))
-	if size <= 8000 && t.Unicode() {
+	if size := len(value.Raw(text, t)); size <= 8000 && t.Unicode() {
 		t.Length = max(1, size/2)
 	} else if size <= 8000 {
 		t.Length = max(1, size)

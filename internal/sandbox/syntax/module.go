@@ -22,10 +22,9 @@ type (
 	// DefineTrigger is CREATE or ALTER TRIGGER, for an AFTER trigger. Events holds INSERT, UPDATE or DELETE.
 	DefineTrigger struct {
 		Module
-		Table             Name
-		Events            []string
-		NotForReplication bool
-		Body              []Statement
+		Table  Name
+		Events []string
+		Body   []Statement
 	}
 	// SwitchTrigger is ENABLE or DISABLE TRIGGER. Trigger is empty for ALL.
 	SwitchTrigger struct {
@@ -64,7 +63,7 @@ func (p *parser) trigger(m Module) Statement {
 	p.accept("WITH", "EXECUTE", "AS", "OWNER") // whoever may write is the owner
 	p.expectAny("AFTER", "FOR")
 	s.Events = list(p, func() string { return p.expectAny("INSERT", "UPDATE", "DELETE") })
-	s.NotForReplication = p.accept("NOT", "FOR", "REPLICATION")
+	p.accept("NOT", "FOR", "REPLICATION") // no client is a replication agent
 	p.expect("AS")
 	if s.Body = p.statements(); s.Body == nil {
 		p.fail()

@@ -1,5 +1,7 @@
 package syntax
 
+import "github.com/lsnflow/lsnflow/internal/sandbox/value"
+
 type (
 	// Placement is ON scheme(column). It is zero without the clause, and has no Column for a filegroup.
 	Placement struct{ Space, Column string }
@@ -15,11 +17,11 @@ type (
 		Split    bool
 		Boundary Expr
 	}
-	// CreatePartitionFunction is CREATE PARTITION FUNCTION. Parameter has only a type.
+	// CreatePartitionFunction is CREATE PARTITION FUNCTION.
 	CreatePartitionFunction struct {
 		isStatement
 		Name       string
-		Parameter  ColumnDef
+		Type       value.Type
 		Right      bool
 		Boundaries []Expr
 	}
@@ -53,7 +55,7 @@ func (p *parser) createPartitioning() Statement {
 	p.expect("FUNCTION")
 	s := &CreatePartitionFunction{Name: p.identifier()}
 	p.expect("(")
-	s.Parameter.Type = p.dataType(1)
+	s.Type = p.dataType(1)
 	p.expect(")", "AS", "RANGE")
 	s.Right = p.acceptAny("LEFT", "RIGHT") == "RIGHT"
 	p.expect("FOR", "VALUES")
@@ -71,10 +73,7 @@ func (p *parser) alterPartitioning() Statement {
 	p.expect("FUNCTION")
 	s := &AlterPartitionFunction{Name: p.identifier()}
 	p.expect("(", ")")
-	s.Split = p.accept("SPLIT")
-	if !s.Split {
-		p.expect("MERGE")
-	}
+	s.Split = p.expectAny("SPLIT", "MERGE") == "SPLIT"
 	p.expect("RANGE", "(")
 	s.Boundary = p.closed(p.scalar())
 	return s

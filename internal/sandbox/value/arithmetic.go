@@ -18,7 +18,7 @@ func Operator(op byte, a, b Type) (Type, func(x, y Value) Value) {
 			result.Length = min(a.Length+b.Length, 8000*result.Length/result.Size())
 		}
 		if result.Padded() {
-			result.Kind++
+			result.Kind++ // the varying kind follows the padded one
 		}
 		return result, func(x, y Value) Value { return OfString(x.S + y.S) }
 	}

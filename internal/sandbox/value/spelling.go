@@ -1,6 +1,7 @@
 package value
 
 import (
+	"cmp"
 	"encoding/binary"
 	"regexp"
 	"strconv"
@@ -27,10 +28,7 @@ func raiseNoTime() {
 }
 
 func parseDate(text string) time.Time {
-	if text == "" {
-		text = "1900"
-	}
-	text = strings.Join(strings.Fields(dateSeparators.Replace(text)), " ")
+	text = strings.Join(strings.Fields(dateSeparators.Replace(cmp.Or(text, "1900"))), " ")
 	for _, month := range []string{"Jan", "January"} {
 		for _, layout := range dateLayouts {
 			date, err := time.Parse(strings.Replace(layout, "Jan", month, 1), text)
@@ -57,9 +55,7 @@ func parseTime(text string, to Type) Value {
 	match[fraction] = (match[fraction] + "000000000")[:9]
 	var n [zoneMinutes + 1]int64
 	for i := hour; i < len(n); i++ {
-		if match[i] != "" {
-			n[i], _ = strconv.ParseInt(match[i], 10, 64) // the parts that are no numbers are read as text
-		}
+		n[i], _ = strconv.ParseInt(match[i], 10, 64) // zero for a part that is absent, or is read as text
 	}
 	switch half := strings.ToUpper(match[half] + match[bareHalf]); {
 	case half == "AM" && n[hour] > 12, half == "PM" && n[hour] == 0:

@@ -26,12 +26,6 @@ func OfTime(t time.Time) Value {
 	return Value{N: (t.Unix()+unixSeconds)*Second + int64(t.Nanosecond()/100), Zone: int16(offset / 60), Valid: true}
 }
 
-// Clock returns the wall clock reading of a date or time, labelled UTC.
-func (v Value) Clock() time.Time {
-	ticks := v.N + int64(v.Zone)*Minute
-	return time.Unix(ticks/Second-unixSeconds, ticks%Second*100).UTC()
-}
-
 // Unit returns the ticks in the last digit of a time with the given scale.
 func Unit(scale int) int64 { return [...]int64{1e7, 1e6, 1e5, 1e4, 1e3, 100, 10, 1}[scale] }
 
@@ -68,23 +62,19 @@ func fitTime(v Value, to Type) Value {
 }
 
 func formatTime(v Value, t Type) string {
+	moment := time.Unix(v.N/Second-unixSeconds, v.N%Second*100).In(time.FixedZone("", 60*int(v.Zone)))
 	fraction := strings.TrimSuffix(".0000000"[:t.Scale+1], ".")
 	switch t.Kind {
 	case Date:
-		return v.Clock().Format(time.DateOnly)
+		return moment.Format(time.DateOnly)
 	case Time:
-		return v.Clock().Format(time.TimeOnly + fraction)
+		return moment.Format(time.TimeOnly + fraction)
 	case DateTime2:
-		return v.Clock().Format(time.DateTime + fraction)
+		return moment.Format(time.DateTime + fraction)
 	case DateTimeOffset:
-		sign, zone := '+', v.Zone
-		if zone < 0 {
-			sign, zone = '-', -zone
-		}
-		return fmt.Sprintf("%s %c%02d:%02d", v.Clock().Format(time.DateTime+fraction), sign, zone/60, zone%60)
+		return moment.Format(time.DateTime + fraction + " -07:00")
 	}
-	clock := v.Clock()
-	return fmt.Sprintf("%s %7s", clock.Format("Jan _2 2006"), clock.Format("3:04PM"))
+	return fmt.Sprintf("%s %7s", moment.Format("Jan _2 2006"), moment.Format("3:04PM"))
 }
 
 // AddTime is DATEADD.

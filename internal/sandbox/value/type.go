@@ -134,36 +134,30 @@ func Sized(kind Kind, length int) Type {
 	return t
 }
 
-// IsBuiltIn reports whether Named knows a name.
-func IsBuiltIn(name string) bool {
-	err := Catch(func() { Named(name, nil, 1) })
-	return err == nil || err.Number != 2715
+var synonyms = map[string]Kind{"sysname": NVarChar, "rowversion": RowVersion, "integer": Int, "dec": Decimal}
+
+// kindNamed returns Untyped for a name that no built-in type has.
+func kindNamed(name string) Kind {
+	for kind := Binary; kind <= Geography; kind++ {
+		if strings.EqualFold(kinds[kind].name, name) {
+			return kind
+		}
+	}
+	return synonyms[strings.ToLower(name)]
 }
+
+// IsBuiltIn reports whether Named knows a name.
+func IsBuiltIn(name string) bool { return kindNamed(name) != Untyped }
 
 // Named resolves a type as written in T-SQL. An omitted length is defaultLength.
 func Named(name string, args []int, defaultLength int) Type {
-	name = strings.ToLower(name)
-	switch name {
-	case "sysname":
-		name, args = "nvarchar", []int{128}
-	case "rowversion":
-		name = "timestamp"
-	case "integer":
-		name = "int"
-	case "dec":
-		name = "decimal"
+	t := Of(kindNamed(name))
+	if strings.EqualFold(name, "sysname") {
+		args = []int{128}
 	}
-	for kind := Binary; kind <= Geography; kind++ {
-		if kinds[kind].name == name {
-			return Of(kind).with(args, defaultLength)
-		}
-	}
-	Raise(2715, "Cannot find data type %s.", name)
-	return Type{}
-}
-
-func (t Type) with(args []int, defaultLength int) Type {
 	switch {
+	case t.Kind == Untyped:
+		Raise(2715, "Cannot find data type %s.", strings.ToLower(name))
 	case t.HasLength() && len(args) <= 1:
 		t.Length = append(args, defaultLength)[0]
 		if t.Length == 0 || t.Size() > 8000 || t.Length == Max && t.Padded() {
@@ -294,7 +288,7 @@ func Common(a, b Type) Type {
 	case b.Kind == Untyped || a == b:
 	case a.HasLength():
 		if a.Padded() {
-			a.Kind++
+			a.Kind++ // the varying kind follows the padded one
 		}
 		unbounded := a.Length == Max || b.Length == Max
 		if a.Length = max(a.Length, b.Length); unbounded || a.Size() > 8000 {

@@ -83,6 +83,18 @@ func TestChecksAndForeignKeys(t *testing.T) {
 	c.expect("SELECT name, is_disabled FROM sys.foreign_keys WHERE referenced_object_id = OBJECT_ID('P')", "fk true")
 }
 
+func TestAForeignKeyFindsItsParentInAnyKindOfIndex(t *testing.T) {
+	c := start(t, `CREATE PARTITION FUNCTION halves (int) AS RANGE RIGHT FOR VALUES (2);
+		CREATE PARTITION SCHEME s AS PARTITION halves ALL TO ([PRIMARY])`)
+	for _, parent := range []string{"(id int, v int, PRIMARY KEY (id DESC))", "(id int PRIMARY KEY, v int) ON s (id)"} {
+		c.exec("CREATE TABLE P " + parent + "; CREATE TABLE C (p int REFERENCES P)")
+		c.exec("INSERT P VALUES (1, 0), (2, 0), (3, 0); INSERT C VALUES (1), (2); UPDATE P SET v = 1; DELETE P WHERE id = 3")
+		c.refuses(547, "INSERT C VALUES (3)")
+		c.refuses(547, "DELETE P WHERE id = 2")
+		c.exec("DROP TABLE C, P")
+	}
+}
+
 func TestSavepoints(t *testing.T) {
 	c := startCaptured(t, "id int PRIMARY KEY")
 	c.exec("BEGIN TRAN; INSERT T VALUES (1); SAVE TRANSACTION a; INSERT T VALUES (2); SAVE TRANSACTION a; CREATE TABLE #t (id int)")

@@ -101,17 +101,21 @@ func (s *Session) unreferenced(t *table, number int, verb string) {
 	}
 }
 
-// reference returns the key that a row's columns form, unless one is NULL.
-func (t *table) reference(columns []string, e entry) (key entry, complete bool) {
-	var encoded []byte
-	row := t.values(e)
-	for _, name := range columns {
+// reference returns the key that a row's columns form in a parent's index, unless one is NULL.
+func (t *table) reference(columns []string, e entry, in *index) (key entry, complete bool) {
+	row, partition := t.values(e), ""
+	var parts []byte
+	for part, name := range columns {
 		at := t.mustPosition(name)
-		if encoded = value.AppendKey(encoded, t.columns[at].Type, row[at]); !row[at].Valid {
+		if !row[at].Valid {
 			return key, false
 		}
+		if in.function != nil && in.positions[part] == in.partitionedBy {
+			partition = in.partitionPrefix(in.function.number(row[at]))
+		}
+		parts = appendSortKey(parts, t.columns[at].Type, row[at], in.descends(part))
 	}
-	return entry{key: string(encoded)}, true
+	return entry{key: partition + string(parts)}, true
 }
 
 func (s *Session) raiseConflict(verb, kind string, r *rule, t *table) {
@@ -133,10 +137,10 @@ func (s *Session) enforce(t *table, r *rule, verb string, rows []entry) {
 		return
 	}
 	parent := s.tx.table(r.parent)
-	keys := parent.indexes[parent.indexPlace(r.index)].rows
+	x := &parent.indexes[parent.indexPlace(r.index)]
 	for _, e := range rows {
-		if key, complete := t.reference(r.Columns, e); complete {
-			if _, found := keys.Get(key); !found {
+		if key, complete := t.reference(r.Columns, e, x); complete {
+			if _, found := x.rows.Get(key); !found {
 				s.raiseConflict(verb, "FOREIGN KEY", r, parent)
 			}
 		}
@@ -153,10 +157,10 @@ func (s *Session) enforceRules(t *table, verb string, before, after []entry) {
 	for child, r := range s.tx.referencesTo(t) {
 		x, action, gone := &t.indexes[t.indexPlace(r.index)], r.Actions[verb], map[entry]bool{}
 		for i, e := range before {
-			key, complete := t.reference(x.Columns, e)
+			key, complete := t.reference(x.Columns, e, x)
 			_, kept := x.rows.Get(key)
 			if kept && action != "" && after != nil { // an action follows the row, even if another takes its key
-				now, _ := t.reference(x.Columns, after[i])
+				now, _ := t.reference(x.Columns, after[i], x)
 				kept = now == key
 			}
 			if complete && !kept {
@@ -167,7 +171,7 @@ func (s *Session) enforceRules(t *table, verb string, before, after []entry) {
 			continue
 		}
 		for e := range child.rows().Scan {
-			if key, _ := child.reference(r.Columns, e); gone[key] && action != "" {
+			if key, _ := child.reference(r.Columns, e, x); gone[key] && action != "" {
 				value.Refuse("ON %s %s of the foreign key '%s', which would change rows of '%s'", verb, action, r.Name, child.name)
 			} else if gone[key] {
 				s.raiseConflict(verb, "REFERENCE", r, child)

@@ -3,8 +3,11 @@
 package main
 
 import (
+	"context"
+	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -32,6 +35,54 @@ func (f *findings) err() error {
 		return nil
 	}
 	return fmt.Errorf("%v\n  %s", f.counts, strings.Join(f.examples, "\n  "))
+}
+
+// check holds the source, the topics and the destination's history to the model.
+func (c *campaign) check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	m, counts := c.workload.model, &c.tally.Checked
+	if err := c.workload.confirmModel(ctx); err != nil {
+		return err
+	}
+	if err := c.archive.read(ctx); err != nil {
+		return err
+	}
+	if err := c.servers.confirmDurable(ctx, slices.Collect(maps.Keys(c.archive.topics))); err != nil {
+		return err
+	}
+	counts.Cuts, counts.PartialCuts = c.archive.cuts, c.archive.partialCuts
+	counts.Overtaken, counts.Cascaded = m.overtaken, m.cascaded
+	commits, err := c.dest.commits(ctx)
+	if err != nil {
+		return err
+	}
+	var found findings
+	for _, t := range m.tables {
+		writes, rewinds, err := c.dest.writes(ctx, t.name)
+		if err != nil {
+			return err
+		}
+		if c.kind.takesUpLate {
+			m.learnStarts(t, c.archive.events[t.name])
+		}
+		if t.polled == nil {
+			checkTopic(m, t, c.archive.events[t.name], counts, &found)
+		} else {
+			checkPolledTopic(t, c.archive.events[t.name], c.archive.deletions[topicPrefix+t.name], counts, &found)
+		}
+		if t.name != loans && t.name != cards {
+			checkWrites(t.name, c.archive.events[t.name], writes, rewinds, counts, &found)
+		}
+	}
+	if err := c.checkPast(ctx, &found); err != nil {
+		return err
+	}
+	checkCommits(m, commits, counts, &found)
+	found.add("leak", c.searchDestination(ctx))
+	found.add("leak", c.searchLogs())
+	c.tally.checkCoverage(c.kind, &found)
+	return found.err()
 }
 
 // checkTopic holds a table's topic to the model: every change once and in order, and the model's rows at the end.
@@ -192,6 +243,47 @@ func checkDigest(t *table, tick int, got digest) error {
 	}
 	if got != want {
 		return fmt.Errorf("the digest is %+v, and the source's was %+v", got, want)
+	}
+	return nil
+}
+
+// confirmModel checks that the source ended as the model did, and learns each transaction's place and LSN from it.
+func (w *workload) confirmModel(ctx context.Context) error {
+	for _, t := range w.model.tables {
+		if err := compareRows(ctx, w.db(), t, "dbo."+t.name+sourceFilter(t)); err != nil {
+			return fmt.Errorf("the source departs from the model: %w", err)
+		}
+	}
+	commits, err := w.committed(ctx)
+	if err != nil {
+		return err
+	}
+	return w.model.follow(commits)
+}
+
+// compareRows returns nil if a table of the source or the destination holds just the model's rows. from is as after FROM.
+func compareRows(ctx context.Context, db *sql.DB, t *table, from string) error {
+	note := "0"
+	if t.hasNote {
+		note = "COALESCE(note, 0)"
+	}
+	found := map[int64]row{}
+	if err := eachRow(ctx, db, "SELECT id, balance, stamp, "+note+" FROM "+from, func(rows *sql.Rows) error {
+		var r row
+		err := rows.Scan(&r.id, &r.balance, &r.stamp, &r.note)
+		found[r.id] = r
+		return err
+	}); err != nil {
+		return err
+	}
+	return firstDifference(t, found)
+}
+
+func firstDifference(t *table, found map[int64]row) error {
+	for _, id := range slices.Concat(slices.Sorted(maps.Keys(t.rows)), slices.Sorted(maps.Keys(found))) {
+		if found[id] != t.rows[id] {
+			return fmt.Errorf("key %d of %s is %+v, not %+v", id, t.name, found[id], t.rows[id])
+		}
 	}
 	return nil
 }

@@ -95,22 +95,14 @@ func (d *destination) isMarked(ctx context.Context, want bool) error {
 }
 
 // positions returns the next offset of each of a table's partitions.
-func (d *destination) positions(ctx context.Context, table string) (offsets []int64, err error) {
-	err = eachRow(ctx, d.db, "SELECT next_offset FROM lsnflow_offsets WHERE source_table = $1 ORDER BY partition_number", func(rows *sql.Rows) error {
-		offsets = append(offsets, 0)
-		return rows.Scan(&offsets[len(offsets)-1])
-	}, table)
-	return offsets, err
+func (d *destination) positions(ctx context.Context, table string) ([]int64, error) {
+	return readColumn[int64](ctx, d.db, "SELECT next_offset FROM lsnflow_offsets WHERE source_table = $1 ORDER BY partition_number", table)
 }
 
 // tables returns the full names of the tables, apart from temporary ones.
-func (d *destination) tables(ctx context.Context) (names []string, err error) {
-	err = eachRow(ctx, d.db, `SELECT schemaname || '.' || tablename FROM pg_tables
-		WHERE schemaname !~ '^(pg_|information_schema|audit)' ORDER BY 1`, func(rows *sql.Rows) error {
-		names = append(names, "")
-		return rows.Scan(&names[len(names)-1])
-	})
-	return names, err
+func (d *destination) tables(ctx context.Context) ([]string, error) {
+	return readColumn[string](ctx, d.db, `SELECT schemaname || '.' || tablename FROM pg_tables
+		WHERE schemaname !~ '^(pg_|information_schema|audit)' ORDER BY 1`)
 }
 
 // noteDisturbed tells the audit what the campaign has done to a table. It takes the table and the word of audit.sql.

@@ -90,7 +90,7 @@ func (d disturbance) action() action {
 		if err == nil {
 			err = i.heal(ctx)
 		}
-		a.source.restPast(false)
+		a.workload.restPast(false)
 		if err != nil {
 			return fmt.Errorf("%s, in %s consistency: %w", d.name, a.consistency, err)
 		}
@@ -132,29 +132,6 @@ func (i *incident) heal(ctx context.Context) error {
 	}
 	_, err := i.dest.db.ExecContext(ctx, "DELETE FROM audit.disturbed")
 	return err
-}
-
-// awaitSound waits until the pipeline moves, and then pauses the source until the destination equals it. So a wrong
-// row shows in key consistency too, before a later change can cover it up.
-func (c *campaign) awaitSound(ctx context.Context) error {
-	if err := c.awaitUnlessStopped(ctx, "the pipeline to move on", c.movedOn(ctx)); err != nil {
-		return err
-	}
-	return c.source.whilePaused(ctx, func(m *model) error {
-		return c.awaitUnlessStopped(ctx, "the destination to equal the source", func() error { return c.dest.equals(ctx, m, c.consistency) })
-	})
-}
-
-// awaitTransaction waits until the destination has a transaction from after the call, whatever other tables do.
-func (c *campaign) awaitTransaction(ctx context.Context) error {
-	tick := c.source.lastTick()
-	return await(ctx, "a new transaction at the destination", func() error {
-		reached, _, err := c.dest.progress(ctx)
-		if err == nil && reached <= tick {
-			err = fmt.Errorf("the destination is at transaction %d, and the source is past %d", reached, tick)
-		}
-		return err
-	})
 }
 
 func (i *incident) busyTable() string { return busyTables[i.random.IntN(len(busyTables))] }

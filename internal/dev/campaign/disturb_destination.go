@@ -3,12 +3,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
 )
 
@@ -53,19 +51,6 @@ func restoreDestination(kind backupKind) func(*incident, context.Context) error 
 			return err
 		})
 	}
-}
-
-// postgresTool runs one of PostgreSQL's client programs on the destination, and returns its output.
-func (s *servers) postgresTool(ctx context.Context, input, tool string, args ...string) ([]byte, error) {
-	var complaints bytes.Buffer
-	command := exec.CommandContext(ctx, tool, append(args, "--dbname="+s.postgresURL)...)
-	command.Stdin = strings.NewReader(input)
-	command.Stderr = &complaints
-	output, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w: %s", tool, err, &complaints)
-	}
-	return output, nil
 }
 
 // Each of these leaves a destination table with other rows than the source has.

@@ -35,7 +35,7 @@ func (i *incident) lead(ctx context.Context, change string, work func() error) e
 
 // leadWithoutExclusion has a producer that lacks the exclusion stream changes and load a table.
 func (i *incident) leadWithoutExclusion(ctx context.Context) error {
-	return i.leadAndLoad(ctx, i.source.tableToResync(i.random), "LSNFLOW_EXCLUDE_COLUMNS=")
+	return i.leadAndLoad(ctx, i.workload.tableToResync(i.random), "LSNFLOW_EXCLUDE_COLUMNS=")
 }
 
 // leadWithoutTableFile does the same with a producer that lacks the redactions and the filter.
@@ -75,7 +75,7 @@ func (i *incident) leadWithMisspeltSetting(ctx context.Context) error {
 
 // leadWithFewerTables pauses most tables while they change. The check of the topics then wants every one of those changes.
 func (i *incident) leadWithFewerTables(ctx context.Context) error {
-	for _, table := range i.source.tableNames() {
+	for _, table := range i.workload.tableNames() {
 		if table == clock || table == accounts {
 			continue
 		}
@@ -107,9 +107,9 @@ func (i *incident) leadWithFewerTables(ctx context.Context) error {
 
 // awaitChanges waits until the source has made more changes to a table.
 func (i *incident) awaitChanges(ctx context.Context, table string, count int) error {
-	want := i.source.changeCount(table) + count
+	want := i.workload.changeCount(table) + count
 	return await(ctx, "changes to "+table, func() error {
-		if got := i.source.changeCount(table); got < want {
+		if got := i.workload.changeCount(table); got < want {
 			return fmt.Errorf("there are %d of %d", got, want)
 		}
 		return nil

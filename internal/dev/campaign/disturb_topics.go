@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -29,9 +28,9 @@ func (i *incident) compactAhead(ctx context.Context) error {
 	if i.consistency == transactionMode {
 		backlog = backlogEvents
 	}
-	changes := func() int { return i.source.changeCount(accounts) + i.source.changeCount(savings) }
+	changes := func() int { return i.workload.changeCount(accounts) + i.workload.changeCount(savings) }
 	for goal := changes() + backlog; changes() < goal; {
-		if err := i.source.run(ctx, i.source.payInterest); err != nil {
+		if err := i.workload.run(ctx, i.workload.payInterest); err != nil {
 			return err
 		}
 	}
@@ -44,15 +43,15 @@ func (i *incident) compactAhead(ctx context.Context) error {
 
 // compactDeletes removes every trace of a key that the destination still holds, and that never comes back.
 func (i *incident) compactDeletes(ctx context.Context) error {
-	table, id := i.busyTable(), int64(highestKey+1+i.source.lastTick())
-	if err := i.source.run(ctx, func() { i.source.insert(i.source.model.table(table), id, 0) }); err != nil {
+	table, id := i.busyTable(), int64(highestKey+1+i.workload.lastTick())
+	if err := i.workload.run(ctx, func() { i.workload.insert(i.workload.model.table(table), id, 0) }); err != nil {
 		return err
 	}
 	if err := i.awaitSound(ctx); err != nil {
 		return err
 	}
 	i.consumers.stop()
-	if err := i.source.run(ctx, func() { i.source.remove(i.source.model.table(table), id) }); err != nil {
+	if err := i.workload.run(ctx, func() { i.workload.remove(i.workload.model.table(table), id) }); err != nil {
 		return err
 	}
 	if err := i.compact(ctx, table, "0", func(removed map[int64][]event) bool {
@@ -123,10 +122,10 @@ func (i *incident) closeSegments(ctx context.Context, table string) error {
 
 // awaitPublished changes every row of a table, which reaches each partition, and waits until the archive has that.
 func (i *incident) awaitPublished(ctx context.Context, table string) error {
-	if err := i.source.run(ctx, func() { i.source.add(i.source.model.table(table), 1, highestKey, 1) }); err != nil {
+	if err := i.workload.run(ctx, func() { i.workload.add(i.workload.model.table(table), 1, highestKey, 1) }); err != nil {
 		return err
 	}
-	want := i.source.changeCount(table)
+	want := i.workload.changeCount(table)
 	return await(ctx, "the producer to publish "+table, func() error {
 		// A producer that began a session while the topic's settings were lowered has stopped.
 		if err := errors.Join(i.followRemedies(ctx), i.archive.read(ctx)); err != nil {
@@ -155,7 +154,7 @@ func (i *incident) removedAhead(ctx context.Context, table string) (map[int64][]
 		from[int32(partition)] = next
 		left[int32(partition)] = map[int64]bool{}
 	}
-	err = eachRecord(ctx, i.servers, map[string]map[int32]int64{topic: from}, ends, func(record *kgo.Record) error {
+	err = i.servers.eachRecord(ctx, map[string]map[int32]int64{topic: from}, ends, func(record *kgo.Record) error {
 		left[record.Partition][record.Offset] = true
 		return nil
 	})
@@ -210,37 +209,4 @@ func (c *campaign) deleteTopics(ctx context.Context, topics []string) error {
 	}
 	sleep(ctx, propagation)
 	return errors.Join(err, deleted.Error())
-}
-
-// propagation is the time that the brokers get to learn of a change to a topic.
-const propagation = 300 * time.Millisecond
-
-// configure changes a topic's settings. One without a value goes back to the brokers' default.
-func (s *servers) configure(ctx context.Context, topic string, settings ...string) error {
-	var changes []kadm.AlterConfig
-	for _, setting := range settings {
-		name, value, _ := strings.Cut(setting, "=")
-		change := kadm.AlterConfig{Op: kadm.SetConfig, Name: name, Value: &value}
-		if value == "" {
-			change = kadm.AlterConfig{Op: kadm.DeleteConfig, Name: name}
-		}
-		changes = append(changes, change)
-	}
-	err := alterError(s.admin.AlterTopicConfigs(ctx, changes, topic))
-	sleep(ctx, propagation)
-	return err
-}
-
-// hurryCleaner has the brokers look for topics to compact five times a second, and not every 15 seconds.
-func (s *servers) hurryCleaner(ctx context.Context) error {
-	return alterError(s.admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{{Name: "log.cleaner.backoff.ms", Value: new("200")}}))
-}
-
-func alterError(responses kadm.AlterConfigsResponses, err error) error {
-	for _, response := range responses {
-		if response.Err != nil {
-			return fmt.Errorf("change the settings of %q: %w: %s", response.Name, response.Err, response.ErrMessage)
-		}
-	}
-	return err
 }

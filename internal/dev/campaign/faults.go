@@ -132,7 +132,7 @@ func killAt(of side, m moment, fate verdict) func(*attempt, context.Context) err
 		if err := a.awaitTakeover(ctx, t, at); err != nil {
 			return err
 		}
-		name, took := t.command+"r", tenths(time.Since(at))
+		name, took := t.role(), tenths(time.Since(at))
 		if t == a.consumers {
 			name += ", " + a.consistency + " consistency"
 		}
@@ -151,7 +151,7 @@ func (a *attempt) awaitTakeover(ctx context.Context, t *team, since time.Time) e
 		sleep(ctx, time.Second) // lets the victim's last commit land
 		return a.awaitProgress(ctx)
 	}
-	return await(ctx, "another "+t.command+"r to take over", func() error {
+	return await(ctx, "another "+t.role()+" to take over", func() error {
 		if w, at := t.active(); at.Before(since) {
 			return fmt.Errorf("%s was the last to begin work", w.name)
 		}
@@ -286,7 +286,7 @@ func (a *attempt) killBroker(ctx context.Context) error {
 
 func atSource(change func(*workload, context.Context) error) func(*attempt, context.Context) error {
 	return func(a *attempt, ctx context.Context) error {
-		err := change(a.source, ctx)
+		err := change(a.workload, ctx)
 		if err == nil {
 			a.hit("source")
 		}
@@ -295,7 +295,7 @@ func atSource(change func(*workload, context.Context) error) func(*attempt, cont
 }
 
 func (a *attempt) resync(ctx context.Context) error {
-	return a.resyncTable(ctx, a.source.tableToResync(a.random))
+	return a.resyncTable(ctx, a.workload.tableToResync(a.random))
 }
 
 func (a *attempt) resyncTable(ctx context.Context, table string, flags ...string) error {
@@ -304,28 +304,4 @@ func (a *attempt) resyncTable(ctx context.Context, table string, flags ...string
 		a.hit(table)
 	}
 	return err
-}
-
-// runCommand runs a command that needs only Kafka as an operator would: again if it exits 1.
-func (c *campaign) runCommand(ctx context.Context, args ...string) error {
-	settings := []string{
-		"LSNFLOW_PIPELINE=" + pipelineName, "LSNFLOW_KAFKA_BROKERS=" + strings.Join(c.servers.brokers, ","),
-		"LSNFLOW_REGISTRY_URL=" + c.servers.registry.URL(),
-	}
-	name := "lsnflow " + strings.Join(args, " ")
-	return await(ctx, name, func() error {
-		command := lsnflow(ctx, c.servers.binary, settings, args...)
-		output, err := command.CombinedOutput()
-		if leak := findSecret("the output of "+name, output); leak != nil {
-			c.fail(leak)
-		}
-		if err == nil {
-			return nil
-		}
-		err = fmt.Errorf("%s: %w: %s", name, err, output)
-		if command.ProcessState.ExitCode() != 1 {
-			c.fail(err)
-		}
-		return err
-	})
 }

@@ -126,9 +126,7 @@ func checkMasks(stamp int64, email, card string, hasMemo bool) error {
 }
 
 // checkMemberImage passes an image that is absent, or holds only a key.
-func checkMemberImage(envelope fields, name string) error {
-	values, _ := envelope.get(name).(map[string]any)
-	image := fields(values)
+func checkMemberImage(image fields) error {
 	if image.number("stamp") == 0 {
 		return nil
 	}

@@ -69,7 +69,7 @@ func (m *model) entries(t *table, id int64) (entries []entry) {
 
 // checkPast holds the history and the log to the model: nothing is lost, doubled or out of its place.
 func (c *campaign) checkPast(ctx context.Context, found *findings) error {
-	m, counts := c.source.model, &c.tally.Checked
+	m, counts := c.workload.model, &c.tally.Checked
 	versions, entries := map[int64][]version{}, map[int64][]entry{}
 	err := eachRow(ctx, c.dest.db, `SELECT _version, id, balance, stamp, CASE WHEN _from_read IS NULL THEN _from_lsn ELSE '' END,
 		coalesce(_to_lsn, '') FROM dbo.loans ORDER BY _version`, func(rows *sql.Rows) error {

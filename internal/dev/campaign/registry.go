@@ -83,7 +83,7 @@ func (i *incident) shiftRegistry(ctx context.Context) error {
 func (i *incident) wipeRegistry(ctx context.Context) error {
 	i.choice = "delete topic"
 	// No destination can have the changes that go unread with a topic.
-	i.source.restPast(true)
+	i.workload.restPast(true)
 	if err := i.awaitSound(ctx); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -122,14 +123,12 @@ func (o *operator) readMessages(context.Context) error {
 			o.halt(t)
 		}
 	}
-	var lines, phrases []string
+	var lines []string
 	for _, stopped := range o.stops.take() {
 		o.halt(stopped.team)
 		lines = append(lines, stopped.lines()...)
 	}
-	for phrase := range o.byHand {
-		phrases = append(phrases, phrase)
-	}
+	phrases := slices.Collect(maps.Keys(o.byHand))
 	slices.Sort(lines)
 	for _, line := range slices.Compact(lines) {
 		if slices.Contains(o.followed, line) || len(o.followed) == mostRemedies {
@@ -223,7 +222,7 @@ func (o *operator) runConsumers(ctx context.Context) error {
 
 // tablesNamed returns the source's tables that a command's arguments name.
 func (o *operator) tablesNamed(arguments []string) []string {
-	return slices.DeleteFunc(o.source.tableNames(), func(name string) bool {
+	return slices.DeleteFunc(o.workload.tableNames(), func(name string) bool {
 		return !slices.Contains(arguments, "dbo."+name) && !slices.Contains(arguments, "*.*")
 	})
 }

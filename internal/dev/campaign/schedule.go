@@ -213,6 +213,6 @@ func (c *campaign) play(ctx context.Context, r round) error {
 	if err := c.awaitProgress(ctx); err != nil {
 		return err
 	}
-	c.source.notePublished()
+	c.workload.notePublished()
 	return c.disturb(ctx, r.disturbances)
 }

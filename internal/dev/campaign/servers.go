@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -18,8 +18,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
-
-const brokerCount = 3
 
 // servers is all that the workers connect to. Kafka and PostgreSQL are a set of deploy/local-services.sh.
 type servers struct {
@@ -107,32 +105,17 @@ func (s *servers) script(args ...string) (string, error) {
 	return string(output), nil
 }
 
-// inSync returns nil if every partition has all its replicas.
-func (s *servers) inSync(ctx context.Context) error {
-	metadata, err := s.admin.Metadata(ctx)
+// postgresTool runs one of PostgreSQL's client programs on the destination, and returns its output.
+func (s *servers) postgresTool(ctx context.Context, input, tool string, args ...string) ([]byte, error) {
+	var complaints bytes.Buffer
+	command := exec.CommandContext(ctx, tool, append(args, "--dbname="+s.postgresURL)...)
+	command.Stdin = strings.NewReader(input)
+	command.Stderr = &complaints
+	output, err := command.Output()
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("%s: %w: %s", tool, err, &complaints)
 	}
-	metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
-		if len(p.ISR) != brokerCount {
-			err = fmt.Errorf("partition %d of %s has %d replicas in sync, not %d", p.Partition, p.Topic, len(p.ISR), brokerCount)
-		}
-	})
-	return err
-}
-
-// confirmDurable fails unless each topic has three replicas, and needs two for a write.
-func (s *servers) confirmDurable(ctx context.Context, topics []string) error {
-	if err := await(ctx, "the replicas", func() error { return s.inSync(ctx) }); err != nil {
-		return err
-	}
-	described, err := s.admin.DescribeTopicConfigs(ctx, topics...)
-	for _, topic := range described {
-		if !slices.ContainsFunc(topic.Configs, func(c kadm.Config) bool { return c.Key == "min.insync.replicas" && c.MaybeValue() == "2" }) {
-			return fmt.Errorf("topic %s does not have min.insync.replicas=2", topic.Name)
-		}
-	}
-	return err
+	return output, nil
 }
 
 // close stops the servers, and keeps their logs.

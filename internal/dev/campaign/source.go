@@ -84,17 +84,3 @@ func pickSource(name string) (sourceKind, error) {
 func (k sourceKind) possible(disturbances []disturbance) []disturbance {
 	return slices.DeleteFunc(slices.Clone(disturbances), func(d disturbance) bool { return slices.Contains(k.lacks, d.name) })
 }
-
-// executor is a pool of connections, or one of them.
-type executor interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-}
-
-func execAll(ctx context.Context, on executor, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := on.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("at the source, %.200s: %w", statement, err)
-		}
-	}
-	return nil
-}

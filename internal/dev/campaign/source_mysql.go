@@ -155,15 +155,15 @@ func (p *pair) close() (err error) {
 
 // releaseBranch adds a table. A pipeline with exclusions withholds it, as it does a new column, until a resync names it.
 func (a *attempt) releaseBranch(ctx context.Context) error {
-	if err := a.source.addBranch(ctx); err != nil {
+	if err := a.workload.addBranch(ctx); err != nil {
 		return err
 	}
-	names := a.source.tableNames()
+	names := a.workload.tableNames()
 	return a.release(ctx, names[len(names)-1])
 }
 
 func (a *attempt) revealNote(ctx context.Context) error {
-	if err := a.source.whilePaused(ctx, func(*model) error { return a.source.addNote(ctx) }); err != nil {
+	if err := a.workload.whilePaused(ctx, func(*model) error { return a.workload.addNote(ctx) }); err != nil {
 		return err
 	}
 	return a.release(ctx, savings, "--reveal", "note")

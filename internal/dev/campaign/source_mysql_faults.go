@@ -52,7 +52,7 @@ func (p *pair) failOver(ctx context.Context, a *attempt) error {
 
 // switchOver breaks no connection, so the producer's old ones lead to what is now the replica.
 func (p *pair) switchOver(ctx context.Context, a *attempt) error {
-	return a.source.whilePaused(ctx, func(*model) error {
+	return a.workload.whilePaused(ctx, func(*model) error {
 		p.steady.Lock()
 		defer p.steady.Unlock()
 		if err := p.tradePlaces(ctx); err != nil {

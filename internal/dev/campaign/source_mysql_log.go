@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"encoding/hex"
 	"fmt"
 	"regexp"
@@ -71,22 +70,4 @@ func (l *logListing) addCommit(text string) error {
 	tick, err := strconv.Atoi(text)
 	l.commits = append(l.commits, committed{tick, fmt.Sprintf("%08x:%08x:0001", l.gtids>>32, uint32(l.gtids))})
 	return err
-}
-
-// eachText is eachRow for a statement whose columns differ between the servers.
-func eachText(ctx context.Context, db *sql.DB, query string, visit func(cells []string) error) error {
-	return eachRow(ctx, db, query, func(rows *sql.Rows) error {
-		columns, err := rows.Columns()
-		if err != nil {
-			return err
-		}
-		cells, into := make([]string, len(columns)), make([]any, len(columns))
-		for i := range cells {
-			into[i] = &cells[i]
-		}
-		if err := rows.Scan(into...); err != nil {
-			return err
-		}
-		return visit(cells)
-	})
 }

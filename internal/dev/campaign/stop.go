@@ -75,7 +75,7 @@ func (s *stops) admit(stopped stop) error {
 			return fmt.Errorf("nothing explains its exit %d: %s", stopped.code, line)
 		}
 	}
-	log.Printf("  a %sr exits %d: %s", stopped.team.command, stopped.code, stopped.lines()[0])
+	log.Printf("  a %s exits %d: %s", stopped.team.role(), stopped.code, stopped.lines()[0])
 	s.waiting = append(s.waiting, stopped)
 	return errStopped
 }
@@ -98,7 +98,7 @@ func (s *stops) take() []stop {
 func (c *campaign) anyStopped() bool { return c.stops.has(c.producers, c.consumers) }
 
 func (c *campaign) awaitStop(ctx context.Context, t *team) error {
-	return awaitFor(ctx, noticePatience, "a "+t.command+"r to stop", func() error {
+	return awaitFor(ctx, noticePatience, "a "+t.role()+" to stop", func() error {
 		if !c.stops.has(t) {
 			return errors.New("none has noticed")
 		}

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -21,27 +20,6 @@ const (
 	restartDelay = 500 * time.Millisecond
 	stopPatience = 30 * time.Second
 )
-
-// team is the producers or the consumers, with their supervisor.
-type team struct {
-	traps
-	binary, command string
-	// readyMessage is what a worker logs when it has taken the work.
-	readyMessage string
-	fail         context.CancelCauseFunc
-	tally        *tally
-	stops        *stops
-	workers      []*worker
-	// settings are added to each worker's own.
-	settings []string
-
-	// state guards these, and the workers' processes.
-	state       sync.Mutex
-	leader      *worker
-	leaderSince time.Time
-	// loaded holds when each table's last load ended.
-	loaded map[string]time.Time
-}
 
 // worker is a place in a team, which one process after another fills.
 type worker struct {
@@ -90,20 +68,6 @@ func (w *worker) proxyBrokers(brokers []string) (addresses []string, err error) 
 	return addresses, nil
 }
 
-func (t *team) start(ctx context.Context) {
-	for _, w := range t.workers {
-		w.start(ctx)
-	}
-}
-
-func (t *team) stop() {
-	var stopping sync.WaitGroup
-	for _, w := range t.workers {
-		stopping.Go(w.stop)
-	}
-	stopping.Wait()
-}
-
 // start replaces the worker's process, and supervises it: one that exits 1, or that a fault killed, is started again.
 // changes are settings that differ from the team's. One without a value is left out.
 func (w *worker) start(ctx context.Context, changes ...string) {
@@ -136,29 +100,6 @@ func (w *worker) stop() {
 		w.endSupervision()
 		w.supervising.Wait()
 	}
-}
-
-func (t *team) close() {
-	if t == nil {
-		return
-	}
-	t.stop()
-	for _, w := range t.workers {
-		for _, proxies := range w.proxies {
-			for _, p := range proxies {
-				p.close()
-			}
-		}
-	}
-}
-
-// lsnflow prepares a command that has only the given settings, and that the terminal's signals do not reach.
-func lsnflow(ctx context.Context, binary string, settings []string, args ...string) *exec.Cmd {
-	command := exec.CommandContext(ctx, binary, args...)
-	command.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "LSNFLOW_") })
-	command.Env = append(command.Env, settings...)
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	return command
 }
 
 // run runs one process. It returns errStopped for a stop that a disturbance explains, and another error if the
@@ -255,29 +196,12 @@ func (w *worker) noteLog(entry logEntry) {
 	}
 }
 
-// hasLoaded returns nil if a table's load has ended since a time.
-func (t *team) hasLoaded(table string, since time.Time) error {
-	t.state.Lock()
-	defer t.state.Unlock()
-	if t.loaded[table].Before(since) {
-		return fmt.Errorf("%s is not loaded yet", table)
-	}
-	return nil
-}
-
 // hasLed returns nil if the worker is the last to have taken the work, and took it since a time.
 func (w *worker) hasLed(since time.Time) error {
 	if leader, at := w.team.active(); leader != w || at.Before(since) {
 		return fmt.Errorf("%s has not begun work", w.name)
 	}
 	return nil
-}
-
-// active returns the worker that took the work last, and when it did.
-func (t *team) active() (*worker, time.Time) {
-	t.state.Lock()
-	defer t.state.Unlock()
-	return t.leader, t.leaderSince
 }
 
 func (w *worker) partner() *worker {

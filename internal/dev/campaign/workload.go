@@ -4,11 +4,8 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -306,59 +303,4 @@ func (w *workload) claim(t *table, ids ...int64) {
 	for _, id := range ids {
 		w.next.claims = append(w.next.claims, claim{t.name, id})
 	}
-}
-
-// confirmModel checks that the source ended as the model did, and learns each transaction's place and LSN from it.
-func (w *workload) confirmModel(ctx context.Context) error {
-	for _, t := range w.model.tables {
-		if err := compareRows(ctx, w.db(), t, "dbo."+t.name+sourceFilter(t)); err != nil {
-			return fmt.Errorf("the source departs from the model: %w", err)
-		}
-	}
-	commits, err := w.committed(ctx)
-	if err != nil {
-		return err
-	}
-	return w.model.follow(commits)
-}
-
-// compareRows returns nil if a table of the source or the destination holds just the model's rows. from is as after FROM.
-func compareRows(ctx context.Context, db *sql.DB, t *table, from string) error {
-	note := "0"
-	if t.hasNote {
-		note = "COALESCE(note, 0)"
-	}
-	found := map[int64]row{}
-	if err := eachRow(ctx, db, "SELECT id, balance, stamp, "+note+" FROM "+from, func(rows *sql.Rows) error {
-		var r row
-		err := rows.Scan(&r.id, &r.balance, &r.stamp, &r.note)
-		found[r.id] = r
-		return err
-	}); err != nil {
-		return err
-	}
-	return firstDifference(t, found)
-}
-
-func firstDifference(t *table, found map[int64]row) error {
-	for _, id := range slices.Concat(slices.Sorted(maps.Keys(t.rows)), slices.Sorted(maps.Keys(found))) {
-		if found[id] != t.rows[id] {
-			return fmt.Errorf("key %d of %s is %+v, not %+v", id, t.name, found[id], t.rows[id])
-		}
-	}
-	return nil
-}
-
-func eachRow(ctx context.Context, db *sql.DB, query string, scan func(*sql.Rows) error, args ...any) error {
-	rows, err := db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := scan(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }

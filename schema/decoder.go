@@ -14,11 +14,11 @@ import (
 //
 // DecodeValue and DecodeKeyByName read with goavro. DecodeRow, DecodeChange and DecodeKey are the workers' compiled path.
 type Decoder struct {
-	plan   *plan
-	places map[string]place
+	plan *plan
 	// compiled is set if the envelope has just the fields that the encoder writes, in its order.
 	compiled bool
-	// The codecs are built at first use, so that a worker holds none.
+	// These are built at first use, so that a worker holds few of them.
+	places               func() map[string]place
 	keyCodec, valueCodec func() (*guardedCodec, error)
 }
 
@@ -29,16 +29,19 @@ func NewDecoder(valueSchema string) (*Decoder, error) {
 		return nil, err
 	}
 	d := &Decoder{
-		plan: p, places: p.places(),
+		plan: p, places: sync.OnceValue(p.places),
 		compiled:   sameWireShape(json.RawMessage(valueSchema), marshal(p.valueRecord())),
 		keyCodec:   sync.OnceValues(func() (*guardedCodec, error) { return newGuardedCodec(marshal(p.keyRecord())) }),
-		valueCodec: sync.OnceValues(func() (*guardedCodec, error) { return newGuardedCodec(json.RawMessage(valueSchema)) }),
+		valueCodec: sync.OnceValues(func() (*guardedCodec, error) { return newGuardedCodec(marshal(p.valueRecord())) }),
 	}
-	if !d.compiled {
-		if _, err := d.valueCodec(); err != nil {
-			return nil, foreignSchema(err)
-		}
+	if d.compiled {
+		return d, nil
 	}
+	codec, err := newGuardedCodec(json.RawMessage(valueSchema))
+	if err != nil {
+		return nil, foreignSchema(err)
+	}
+	d.valueCodec = func() (*guardedCodec, error) { return codec, nil }
 	return d, nil
 }
 
@@ -299,7 +302,7 @@ func (f *field) value(number int64, content []byte) (Value, error) {
 	switch {
 	case f.placeholder && v.text == unavailablePlaceholder:
 		return Unavailable(), nil
-	case !ok || !f.domain.holds(v) || f.domain.isHalfPaired(v):
+	case !ok || !f.domain.carries(v):
 		return Value{}, fmt.Errorf("column %q has a value that its type %s does not hold", f.Name, f.Type)
 	}
 	return v, nil

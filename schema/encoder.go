@@ -56,7 +56,7 @@ func (e *Encoder) appendKey(dst []byte, row Row) (_ []byte, err error) {
 	dst = appendFrame(dst, e.keyID)
 	for _, column := range e.plan.table.Key {
 		f := &e.plan.fields[column]
-		if dst, err = f.append(dst, row[column], e.plan.mode, inKeyRecord); err != nil {
+		if dst, _, err = f.append(dst, row[column], e.plan.mode, inKeyRecord); err != nil {
 			return nil, fmt.Errorf("column %q %w", f.Name, err)
 		}
 	}
@@ -65,9 +65,12 @@ func (e *Encoder) appendKey(dst []byte, row Row) (_ []byte, err error) {
 
 // AppendRow appends row as an event's after image has it. Two rows give the same bytes only if their events would.
 func (e *Encoder) AppendRow(dst []byte, row Row) ([]byte, error) {
-	out, err := e.appendImage(dst, row, inAfter)
+	out, whole, err := e.appendImage(dst, row, inAfter)
 	if err != nil {
 		return dst, fmt.Errorf("encode a row of table %s: %w", e.plan.table.Name, err)
+	}
+	if whole {
+		return out, nil
 	}
 	// The image has a NULL for text with half of a surrogate pair, which an event carries apart.
 	for column, v := range row {
@@ -88,14 +91,16 @@ func (e *Encoder) AppendValue(dst []byte, event *Event) ([]byte, error) {
 }
 
 // appendValue follows the order of valueRecord's fields.
-func (e *Encoder) appendValue(dst []byte, event *Event) (_ []byte, err error) {
+func (e *Encoder) appendValue(dst []byte, event *Event) ([]byte, error) {
 	if err := event.Op.checkImages(event.Before != nil, event.After != nil); err != nil {
 		return nil, err
 	}
-	if dst, err = e.appendImage(appendFrame(dst, e.valueID), event.Before, inBefore); err != nil {
+	dst, wholeBefore, err := e.appendImage(appendFrame(dst, e.valueID), event.Before, inBefore)
+	if err != nil {
 		return nil, err
 	}
-	if dst, err = e.appendImage(dst, event.After, inAfter); err != nil {
+	dst, wholeAfter, err := e.appendImage(dst, event.After, inAfter)
+	if err != nil {
 		return nil, err
 	}
 	if dst, err = e.appendSource(dst, event); err != nil {
@@ -104,10 +109,13 @@ func (e *Encoder) appendValue(dst []byte, event *Event) (_ []byte, err error) {
 	dst = appendTransaction(dst, event)
 	dst = append(appendLong(dst, 1), byte(event.Op))
 	dst = appendFineTimes(appendOptionalLong(dst, event.PublishTime.UnixMilli(), true), event.PublishTime)
-	if e.plan.mode == Lossless {
-		dst = e.plan.appendUnavailable(dst, event)
+	switch {
+	case e.plan.mode != Lossless:
+		return dst, nil
+	case wholeBefore && wholeAfter:
+		return append(dst, firstBranch), nil
 	}
-	return dst, nil
+	return e.plan.appendUnavailable(dst, event), nil
 }
 
 // appendSource follows the order of sourceRecord's fields.
@@ -160,21 +168,24 @@ func appendOptionalLSN(dst []byte, lsn LSN) []byte {
 	return lsn.appendText(appendLong(append(dst, secondBranch), lsnTextSize))
 }
 
-func (e *Encoder) appendImage(dst []byte, row Row, in holder) (_ []byte, err error) {
+// appendImage reports whether the image has all of the row's values.
+func (e *Encoder) appendImage(dst []byte, row Row, in holder) (_ []byte, whole bool, err error) {
 	if row == nil {
-		return append(dst, firstBranch), nil
+		return append(dst, firstBranch), true, nil
 	}
 	if err := e.checkWidth(row); err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	dst = append(dst, secondBranch)
+	dst, whole = append(dst, secondBranch), true
 	for column, v := range row {
 		f := &e.plan.fields[column]
-		if dst, err = f.append(dst, v, e.plan.mode, in); err != nil {
-			return nil, fmt.Errorf("column %q %w", f.Name, err)
+		var exact bool
+		if dst, exact, err = f.append(dst, v, e.plan.mode, in); err != nil {
+			return nil, false, fmt.Errorf("column %q %w", f.Name, err)
 		}
+		whole = whole && exact
 	}
-	return dst, nil
+	return dst, whole, nil
 }
 
 func (e *Encoder) checkWidth(row Row) error {
@@ -188,49 +199,50 @@ func needsLossless(cause string) error {
 	return errors.New(cause + "; set LSNFLOW_SCHEMA_MODE=lossless")
 }
 
-// append appends v as the field. Readers store the after image, so it is held to more than
-// before is: nothing in it may be mistaken for something else. The errors continue a sentence about the column.
-func (f *field) append(dst []byte, v Value, mode Mode, in holder) ([]byte, error) {
-	null, value := byte(firstBranch), byte(secondBranch)
-	if f.nullIsSecond(in) {
-		null, value = value, null
-	}
-	after := in == inAfter
-	switch {
-	case v.IsPresent():
-		if !f.domain.holds(v) {
-			return nil, fmt.Errorf("has a value that its type %s does not hold", f.Type)
+// append appends v as the field, and reports whether that is v itself. Readers store the after image, so it is held to more
+// than before is: nothing in it may be mistaken for something else. The errors continue a sentence about the column.
+func (f *field) append(dst []byte, v Value, mode Mode, in holder) (_ []byte, exact bool, err error) {
+	if exact = v.IsPresent() && f.domain.carries(v); !exact {
+		exact = v.IsNull()
+		if v, err = f.substitute(v, mode, in); err != nil {
+			return nil, false, err
 		}
-		if f.domain.isHalfPaired(v) {
-			if f.inKey || mode != Lossless {
-				return nil, errors.New("holds half of a surrogate pair, which neither a key nor Debezium's format can carry")
-			}
-			return append(dst, null), nil // appendUnavailable has the value
-		}
-		if after && f.placeholder && v.text == unavailablePlaceholder {
-			return nil, needsLossless("holds the text that Debezium's format reserves for an unavailable value")
-		}
-	case f.inKey && (v.IsUnavailable() || !f.union):
-		return nil, errors.New("is in the key, but has no value")
-	case v.IsNull() && !f.union:
-		return nil, needsLossless("is NOT NULL, but has a NULL that Debezium's format cannot carry")
-	case v.IsNull(), mode == Lossless:
-		return append(dst, null), nil
-	case f.placeholder:
-		v = TextValue(unavailablePlaceholder)
-	case after:
-		return nil, needsLossless("has a value that CDC did not record, which Debezium's format cannot mark")
-	case f.union:
-		return append(dst, null), nil
-	default:
-		v = f.zero
+	} else if f.placeholder && in == inAfter && v.text == unavailablePlaceholder {
+		return nil, false, needsLossless("holds the text that Debezium's format reserves for an unavailable value")
 	}
 	if f.union {
-		dst = append(dst, value)
+		dst = appendBranch(dst, v.IsNull() == f.nullIsSecond(in))
+	}
+	if v.IsNull() {
+		return dst, exact, nil
 	}
 	dst, ok := f.encode(dst, v)
 	if !ok {
-		return nil, needsLossless("has " + f.beyond)
+		return nil, false, needsLossless("has " + f.beyond)
 	}
-	return dst, nil
+	return dst, exact, nil
+}
+
+// substitute returns what is written for a value that is not present, or that Avro cannot carry.
+func (f *field) substitute(v Value, mode Mode, in holder) (Value, error) {
+	var null Value
+	switch {
+	case v.IsPresent() && !f.domain.isHalfPaired(v):
+		return null, fmt.Errorf("has a value that its type %s does not hold", f.Type)
+	case v.IsPresent() && (f.inKey || mode != Lossless):
+		return null, errors.New("holds half of a surrogate pair, which neither a key nor Debezium's format can carry")
+	case f.inKey && (v.IsUnavailable() || !f.union):
+		return null, errors.New("is in the key, but has no value")
+	case v.IsNull() && !f.union:
+		return null, needsLossless("is NOT NULL, but has a NULL that Debezium's format cannot carry")
+	case v.IsNull(), mode == Lossless:
+		return null, nil // appendUnavailable lists what is not NULL
+	case f.placeholder:
+		return TextValue(unavailablePlaceholder), nil
+	case in == inAfter:
+		return null, needsLossless("has a value that CDC did not record, which Debezium's format cannot mark")
+	case f.union:
+		return null, nil
+	}
+	return f.zero, nil
 }

@@ -121,10 +121,15 @@ func (s Sequence) validate() error {
 
 // appendAvro appends a valid sequence as an Avro string.
 func (s Sequence) appendAvro(dst []byte) []byte {
-	dst = appendLong(dst, 3*sequenceDigits+2)
-	dst = append(appendPadded(dst, uint64(s.Epoch), sequenceDigits), ':')
-	dst = append(appendPadded(dst, uint64(s.Cut), sequenceDigits), ':')
-	return appendPadded(dst, uint64(s.Index), sequenceDigits)
+	const zeros = "0000000000000000000:0000000000000000000:0000000000000000000"
+	dst = appendBytes(dst, zeros)
+	text := dst[len(dst)-len(zeros):]
+	for i, part := range [...]int64{s.Epoch, s.Cut, s.Index} {
+		for at := i*(sequenceDigits+1) + sequenceDigits - 1; part > 0; at, part = at-1, part/10 {
+			text[at] += byte(part % 10)
+		}
+	}
+	return dst
 }
 
 func parseSequence(text string) (Sequence, error) {

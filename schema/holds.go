@@ -66,10 +66,10 @@ func (t Type) domain() domain {
 	return d
 }
 
-func (d *domain) holds(v Value) bool {
-	if !v.IsPresent() {
-		return true
-	}
+func (d *domain) holds(v Value) bool { return !v.IsPresent() || d.carries(v) || d.isHalfPaired(v) }
+
+// carries reports whether the domain holds a present value, and Avro can too.
+func (d *domain) carries(v Value) bool {
 	switch d.kind {
 	case KindBool, KindInt:
 		return v.text == "" && d.low <= v.number && v.number <= d.high
@@ -95,15 +95,14 @@ func (d *domain) holds(v Value) bool {
 }
 
 func (d *domain) holdsText(text string) bool {
-	if !utf8.ValidString(text) {
-		return d.halfPairs && holdsHalfPairs(text, d.length)
-	}
 	// No character takes fewer bytes than UTF-16 units, so short text needs no counting.
-	return len(text) <= d.length || utf16Length(text) <= d.length
+	return utf8.ValidString(text) && (len(text) <= d.length || utf16Length(text) <= d.length)
 }
 
-// isHalfPaired reports whether a value that the domain holds has half of a surrogate pair, which no Avro string may.
-func (d *domain) isHalfPaired(v Value) bool { return d.halfPairs && !utf8.ValidString(v.text) }
+// isHalfPaired reports whether the domain holds a text that has half of a surrogate pair, which no Avro string may.
+func (d *domain) isHalfPaired(v Value) bool {
+	return d.halfPairs && v.number == 0 && !utf8.ValidString(v.text) && holdsHalfPairs(v.text, d.length)
+}
 
 func (t Type) integerRange() (low, high int64) {
 	switch t.Name {
@@ -217,10 +216,9 @@ func isGUID(text string) bool {
 	if len(text) != len(zeroGUID) {
 		return false
 	}
-	for i := range len(text) {
-		if guidShape[text[i]] != zeroGUID[i] {
-			return false
-		}
+	var differences byte
+	for i := range len(zeroGUID) {
+		differences |= guidShape[text[i]] ^ zeroGUID[i]
 	}
-	return true
+	return differences == 0
 }

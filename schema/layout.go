@@ -69,10 +69,7 @@ type plan struct {
 // field is one column's place in the Avro records.
 type field struct {
 	*Column
-	form
-	engine   Engine
-	domain   domain
-	wire     wire
+	*coding
 	avroName string
 	inKey    bool
 	union    bool // the field can be null
@@ -110,13 +107,9 @@ func (l Layout) plan() *plan {
 
 func newField(column *Column, inKey bool, mode Mode, engine Engine) field {
 	f := field{
-		Column: column, form: formOf(column.Type, mode), domain: column.Type.domain(), avroName: avroName(column.Name),
-		engine: engine, inKey: inKey, union: column.Nullable || mode == Lossless && !inKey,
+		Column: column, coding: codingOf(*column, inKey, mode, engine), avroName: avroName(column.Name),
+		inKey: inKey, union: column.Nullable || mode == Lossless && !inKey,
 	}
-	if engine == MySQL {
-		f.form = mysqlFormOf(*column, inKey, mode)
-	}
-	f.wire = wires[f.avro.Type]
 	if mode == Debezium {
 		f.placeholder = !inKey && f.wire == wireBytes && f.avro.ConnectName != "io.debezium.data.Bits" && (f.domain.kind == KindString || f.domain.kind == KindBinary)
 		f.literal = f.defaultJSON()

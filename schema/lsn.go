@@ -57,9 +57,11 @@ func (l LSN) Next() LSN {
 
 // appendText appends the form that String returns.
 func (l LSN) appendText(dst []byte) []byte {
-	dst = append(hex.AppendEncode(dst, l[:4]), ':')
-	dst = append(hex.AppendEncode(dst, l[4:8]), ':')
-	return hex.AppendEncode(dst, l[8:])
+	text := [lsnTextSize]byte{8: ':', 17: ':'}
+	hex.Encode(text[:], l[:4])
+	hex.Encode(text[9:], l[4:8])
+	hex.Encode(text[18:], l[8:])
+	return append(dst, text[:]...)
 }
 
 // MarshalText returns the form that String returns.

@@ -61,6 +61,7 @@ func findImage(envelope avroRecord) (image avroRecord, found bool) {
 
 func recoverTable(envelope, image avroRecord) (*Table, error) {
 	table := &Table{Engine: envelope.Engine, Database: envelope.Database, Name: TableName{Schema: envelope.Schema, Name: envelope.Table}}
+	table.Columns = make([]Column, 0, len(image.Fields))
 	for _, f := range image.Fields {
 		t, ok := parseType(f.SQLType)
 		if !ok || f.Nullable == nil {

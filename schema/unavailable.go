@@ -19,6 +19,7 @@ const (
 	exactMark    = "="
 )
 
+// appendUnavailable is for an event whose images lack some value.
 func (p *plan) appendUnavailable(dst []byte, event *Event) []byte {
 	images := [...]struct {
 		prefix string
@@ -33,9 +34,6 @@ func (p *plan) appendUnavailable(dst []byte, event *Event) []byte {
 				count += 2
 			}
 		}
-	}
-	if count == 0 {
-		return append(dst, firstBranch)
 	}
 	dst = appendLong(append(dst, secondBranch), count)
 	for _, image := range images {
@@ -90,7 +88,7 @@ func (d *Decoder) readUnavailable(r *reader, rows images) (err error) {
 // markUnavailable marks or restores a listed value, if its image was decoded.
 func (d *Decoder) markUnavailable(rows images, entry string) error {
 	name, digits, exact := strings.Cut(entry, exactMark)
-	at := d.places[name]
+	at := d.places()[name]
 	row, hasImage := rows.before, at.in == inBefore && rows.hasBefore
 	if at.in == inAfter {
 		row, hasImage = rows.after, rows.after != nil
@@ -113,7 +111,7 @@ func (d *Decoder) markUnavailable(rows images, entry string) error {
 func (f *field) restore(listed *Value, digits string) error {
 	encoded, err := hex.DecodeString(digits)
 	v := TextValue(FromUTF16(encoded))
-	if err != nil || len(encoded)%2 != 0 || !listed.IsUnavailable() || !f.domain.holds(v) || !f.domain.isHalfPaired(v) {
+	if err != nil || len(encoded)%2 != 0 || !listed.IsUnavailable() || !f.domain.isHalfPaired(v) {
 		return fmt.Errorf("column %q is listed with a value that does not belong there", f.Name)
 	}
 	*listed = v

@@ -30,6 +30,13 @@ const (
 	secondBranch = 2
 )
 
+func appendBranch(dst []byte, second bool) []byte {
+	if second {
+		return append(dst, secondBranch)
+	}
+	return append(dst, firstBranch)
+}
+
 // appendLong relies on Avro's long being encoding/binary's signed varint.
 func appendLong(dst []byte, n int64) []byte { return binary.AppendVarint(dst, n) }
 

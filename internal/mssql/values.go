@@ -83,14 +83,11 @@ func guid(driverValue any) (schema.Value, bool) {
 		return schema.Value{}, false
 	}
 	const digits = "0123456789ABCDEF"
-	text := make([]byte, 0, 36)
-	for i, at := range [16]int{3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15} {
-		if i == 4 || i == 6 || i == 8 || i == 10 {
-			text = append(text, '-')
-		}
-		text = append(text, digits[wire[at]>>4], digits[wire[at]&0xf])
+	text := [36]byte{8: '-', 13: '-', 18: '-', 23: '-'}
+	for i, at := range [16]uint8{6, 4, 2, 0, 11, 9, 16, 14, 19, 21, 24, 26, 28, 30, 32, 34} {
+		text[at], text[at+1] = digits[wire[i]>>4], digits[wire[i]&0xf]
 	}
-	return schema.TextValue(string(text)), true
+	return schema.TextValue(string(text[:])), true
 }
 
 var collationName = regexp.MustCompile(`^\w+$`)

@@ -6,17 +6,22 @@ import (
 	"time"
 )
 
-// A producer that has had nothing to publish for quietAfter polls its source only every quietPollInterval.
-const quietAfter, quietPollInterval = time.Minute, time.Second
+// A producer that has had nothing to publish for quietAfter polls its source only every quietPollInterval. With its audits and
+// its watch, that is about one request a second.
+const quietAfter, quietPollInterval = time.Minute, 2 * time.Second
 
-// pollInterval returns the time from one idle turn to the next. Polled tables keep their own times, and so need every turn.
-func (p *publisher) pollInterval(now time.Time) time.Duration {
-	interval := p.worker.config.PollInterval
+// isQuiet is never true beside polled tables, which keep their own times, and so need every turn.
+func (p *publisher) isQuiet(now time.Time) bool {
 	needsTurns := func(t *table) bool { return t.polls != nil || t.record.IsLoading() }
-	if now.Sub(p.lastWork) < quietAfter || slices.ContainsFunc(p.tables, needsTurns) {
-		return interval
+	return now.Sub(p.lastWork) >= quietAfter && !slices.ContainsFunc(p.tables, needsTurns)
+}
+
+// pollInterval returns the time from one idle turn to the next.
+func (p *publisher) pollInterval(now time.Time) time.Duration {
+	if p.isQuiet(now) {
+		return max(p.worker.config.PollInterval, quietPollInterval)
 	}
-	return max(interval, quietPollInterval)
+	return p.worker.config.PollInterval
 }
 
 // newsInterval returns the least time from one turn to the next that news brings on. A log whose news has all been of
@@ -37,6 +42,9 @@ func (s *session) notify() {
 
 // rest waits from an idle turn, which began at some time, until the next is due or a read has ended.
 func (s *session) rest(ctx context.Context, began time.Time) error {
+	if s.out.isQuiet(began) {
+		s.out.worker.quietTurn.Store(&began)
+	}
 	due := time.NewTimer(time.Until(began.Add(s.out.pollInterval(began))))
 	defer due.Stop()
 	for news := s.news; ; news = nil {
@@ -50,4 +58,10 @@ func (s *session) rest(ctx context.Context, began time.Time) error {
 		}
 		return ctx.Err()
 	}
+}
+
+// isResting tells other goroutines whether a quiet session has just ended a turn, and so is not stuck.
+func (w *worker) isResting() bool {
+	turn := w.quietTurn.Load()
+	return turn != nil && time.Since(*turn) < 2*quietPollInterval
 }

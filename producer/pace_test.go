@@ -16,7 +16,7 @@ func TestPollsSlowDownOnlyAfterAQuietMinute(t *testing.T) {
 		set, quiet, want time.Duration
 	}{
 		"lately busy":       {streaming, usual, 59 * time.Second, usual},
-		"quiet":             {streaming, usual, time.Minute, time.Second},
+		"quiet":             {streaming, usual, time.Minute, 2 * time.Second},
 		"slower by setting": {streaming, time.Hour, time.Minute, time.Hour},
 		"a load waits":      {&table{record: &control.Table{Phase: control.Fencing}}, usual, time.Hour, usual},
 		"a table is polled": {&table{record: streaming.record, polls: &polls{}}, usual, time.Hour, usual},

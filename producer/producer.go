@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/lsnflow/lsnflow/internal/config/defaults"
 	"github.com/lsnflow/lsnflow/internal/control"
@@ -63,6 +64,8 @@ type worker struct {
 	// source is connected as the present session reads it, and readsLog tells other goroutines whether that includes the log.
 	connected, source *source.Source
 	readsLog          atomic.Bool
+	// quietTurn is when the last turn of a quiet session began.
+	quietTurn atomic.Pointer[time.Time]
 
 	// tableReaders has one for each of LoadReaders. Only the chunks of loads use more than the first.
 	tableReaders []*tableReader
@@ -139,7 +142,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer election.Leave()
-	defer watchSource(ctx, w.connected.Monitor, w.readsLog.Load, w.log)()
+	defer w.watchSource(ctx)()
 
 	mayStandBy := w.mayStandBy
 	if w.config.Once {

@@ -13,6 +13,8 @@ import (
 const (
 	watchInterval = 5 * time.Second
 	watchTimeout  = 10 * time.Second
+	// quietWatchInterval holds while the session has nothing to publish, and capture is not known to be stopped.
+	quietWatchInterval = 30 * time.Second
 	// retentionInterval spaces the reads of a setting that seldom changes, and that the login may be refused.
 	retentionInterval = 5 * time.Minute
 )
@@ -22,24 +24,24 @@ const (
 type watcher struct {
 	monitor  source.Monitor
 	readsLog func() bool
+	resting  func() bool
 	log      *slog.Logger
 	recorder *telemetry.Recorder
 
+	lastLook      time.Time
 	stopped       bool
 	retention     time.Duration
 	retentionRead time.Time
 }
 
 // watchSource logs a capture job that is stopped or held back, and records the source's metrics, until stop is called.
-func watchSource(ctx context.Context, monitor source.Monitor, readsLog func() bool, log *slog.Logger) (stop func()) {
+func (w *worker) watchSource(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	w := &watcher{monitor: monitor, readsLog: readsLog, log: log, recorder: telemetry.From(ctx)}
+	watch := &watcher{monitor: w.connected.Monitor, readsLog: w.readsLog.Load, resting: w.isResting, log: w.log, recorder: telemetry.From(ctx)}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for w.look(ctx); retry.Sleep(ctx, watchInterval) == nil; {
-			w.look(ctx)
-		}
+		watch.run(ctx)
 	}()
 	return func() {
 		cancel()
@@ -50,7 +52,16 @@ func watchSource(ctx context.Context, monitor source.Monitor, readsLog func() bo
 	}
 }
 
+func (w *watcher) run(ctx context.Context) {
+	for w.look(ctx); retry.Sleep(ctx, watchInterval) == nil; {
+		if w.stopped || !w.resting() || time.Since(w.lastLook) >= quietWatchInterval {
+			w.look(ctx)
+		}
+	}
+}
+
 func (w *watcher) look(ctx context.Context) {
+	w.lastLook = time.Now()
 	if !w.readsLog() {
 		w.recorder.SetCapture(telemetry.CaptureUnknown)
 		w.recorder.SetBacklog(nil)

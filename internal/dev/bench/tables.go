@@ -14,8 +14,8 @@ const (
 	slowPoll    = 700 * time.Millisecond
 	pollSilence = 300 * time.Millisecond
 	pollsSeen   = 5
-	// quietMinute is the wait for a producer to slow down, and quietSpan holds three audits.
-	quietMinute, quietSpan = 62 * time.Second, 30 * time.Second
+	// quietMinute is the wait for a producer to slow down, and quietSpan holds six audits and two looks at the capture job.
+	quietMinute, quietSpan = 62 * time.Second, time.Minute
 )
 
 func tableNames(count int) []string {

@@ -9,7 +9,18 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/schema"
 )
+
+// stillLog counts the audits that have found nothing while the log's end stayed in one place. All that an audit looks for is
+// written to the log, so further ones could not either.
+type stillLog struct {
+	end    schema.LSN
+	audits int
+}
+
+// isAudited waits for a second audit, which settles the count of a table's rows.
+func (l stillLog) isAudited() bool { return !l.end.IsZero() && l.audits >= 2 }
 
 func (c *capture) Audit(ctx context.Context) error {
 	server, err := c.method.db.Server(ctx)
@@ -17,6 +28,24 @@ func (c *capture) Audit(ctx context.Context) error {
 		return err
 	}
 	c.clock.offset = server.UTCOffset
+	log, err := c.method.logState(ctx)
+	if err != nil {
+		return err
+	}
+	if log.end != c.still.end {
+		c.still = stillLog{end: log.end}
+	}
+	if c.still.isAudited() {
+		return nil
+	}
+	if err := c.auditCatalog(ctx); err != nil {
+		return err
+	}
+	c.still.audits++
+	return nil
+}
+
+func (c *capture) auditCatalog(ctx context.Context) error {
 	if _, err := c.method.windowAfter(ctx, c.at, 1); err != nil {
 		return err
 	}

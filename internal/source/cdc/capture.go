@@ -22,6 +22,7 @@ type capture struct {
 	// readsMasked is true if a published column has a mask, which the login sees through.
 	readsMasked bool
 	clock       commitClock
+	still       stillLog
 
 	// at is the confirmed progress, and window follows it.
 	at     source.Progress

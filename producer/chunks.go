@@ -50,21 +50,22 @@ func (b *boundary) set(at *source.Bookmark) {
 	}
 }
 
-// beginChunk reads the rows that follow a table's bookmark, for its load or for its comparison. later holds the tables whose
-// loads come after it in this turn.
-func (l *loader) beginChunk(ctx context.Context, t *table, limit int, later []*table) error {
-	if !l.readsAhead(t) {
-		read, err := l.startChunk(ctx, t, nil, limit)
-		l.running = read.pendingRead
-		return err
-	}
+// beginChunk reads the rows that follow a table's bookmark, for its load or for its comparison.
+func (l *loader) beginChunk(ctx context.Context, t *table, limit int) error {
+	read, err := l.startChunk(ctx, t, nil, limit)
+	l.running = read.pendingRead
+	return err
+}
+
+// beginChunkAhead is beginChunk for the first of some loads, with the other readers on the chunks that follow.
+func (l *loader) beginChunkAhead(ctx context.Context, loading []*table, limit int) error {
 	for len(l.ahead) > 0 && !l.ahead[0].table.mayBeRead(time.Now()) {
 		l.dropAheadOf(l.ahead[0].table)
 	}
-	if len(l.ahead) > 0 && l.ahead[0].table != t {
+	if len(l.ahead) > 0 && l.ahead[0].table != loading[0] {
 		return nil // that table's step comes first
 	}
-	err := l.readAhead(ctx, append([]*table{t}, later...), limit)
+	err := l.readAhead(ctx, loading, limit)
 	if err == nil {
 		l.running = l.ahead[0].pendingRead
 		l.ahead = slices.Delete(l.ahead, 0, 1)
@@ -160,7 +161,7 @@ func (j chunkJob) run(ctx context.Context, from *source.Source) (tableRead, erro
 	if ctx.Err() != nil || j.start.at == nil {
 		return tableRead{}, context.Canceled // the chunk before it has the loader drop this one
 	}
-	read := tableRead{net: j.compared, compared: j.compared, queued: time.Since(began)}
+	read := tableRead{net: j.compared, compared: j.compared, isChunk: true, queued: time.Since(began)}
 	chunk, leadsOn, err := j.read(ctx, from.Database, *j.start.at)
 	read.rows, read.keys, read.bytes = chunk.Rows, len(chunk.Rows), chunk.Bytes
 	read.advance = func() { j.pass(chunk, leadsOn) }

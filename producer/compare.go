@@ -34,7 +34,7 @@ func (l *loader) beginComparison(ctx context.Context, t *table, limit int) error
 	}
 	switch {
 	case stored.Comparison.Sweep == nil:
-		return l.beginChunk(ctx, t, limit, nil)
+		return l.beginChunk(ctx, t, limit)
 	case !t.polls.checked:
 		l.beginComparisonCheck(ctx, t)
 	default:

@@ -31,7 +31,7 @@ func (s *session) publishKeyless(ctx context.Context, t *table, change *source.C
 	}
 	name := source.ChangeName(&event)
 	event.Before, event.After = named(event.Before, name), named(event.After, name)
-	err := s.out.publish(ctx, t, &event)
+	err := s.out.publish(ctx, t, &event, nil)
 	change.PublishTime = event.PublishTime
 	return err
 }

@@ -110,14 +110,18 @@ func (l *loader) readEnds() <-chan struct{} {
 	return l.running.done
 }
 
-func (l *loader) beginLoadStep(ctx context.Context, t *table, limit int, later []*table) error {
+// beginLoadStep serves the first of the tables that load in this turn.
+func (l *loader) beginLoadStep(ctx context.Context, loading []*table, limit int) error {
+	t := loading[0]
 	switch {
 	case t.source.Keyless():
 		l.beginScanStep(ctx, t, limit)
 	case t.record.Phase == control.Sweeping:
 		l.beginSweep(ctx, t, limit)
+	case l.readsAhead(t):
+		return l.beginChunkAhead(ctx, loading, limit)
 	default:
-		return l.beginChunk(ctx, t, limit, later)
+		return l.beginChunk(ctx, t, limit)
 	}
 	return nil
 }
@@ -193,10 +197,7 @@ func (l *loader) publish(ctx context.Context) error {
 			r.read.rows = slices.DeleteFunc(r.read.rows, r.read.isPublished)
 		}
 		before := l.out.pending
-		t.publishesChunk = r.isChunk
-		err = publish(ctx, t, r.read, r.began)
-		t.publishesChunk = false
-		if err != nil {
+		if err := publish(ctx, t, r.read, r.began); err != nil {
 			return err
 		}
 		if r.read.compared {

@@ -66,11 +66,14 @@ func (p *publisher) prepare(t *table) (err error) {
 	return err
 }
 
-// publish redacts an event's rows in place, and sends it.
-func (p *publisher) publish(ctx context.Context, t *table, event *schema.Event) error {
+// publish redacts an event's rows in place, and sends it ahead of some reads of its table.
+func (p *publisher) publish(ctx context.Context, t *table, event *schema.Event, overtaken []*pendingRead) error {
 	if view := t.source.View; view != nil {
 		view.Redact(event.Before)
 		view.Redact(event.After)
+	}
+	for _, read := range overtaken {
+		read.overtake(event)
 	}
 	return p.send(ctx, t, event)
 }
@@ -83,9 +86,6 @@ func (p *publisher) send(ctx context.Context, t *table, event *schema.Event) err
 		}
 	}
 	p.save(t)
-	for _, read := range t.reads {
-		read.overtake(event)
-	}
 	event.PublishTime = time.Now()
 	event.Sequence = schema.Sequence{Epoch: p.checkpoint.Epoch, Cut: p.checkpoint.Cut + 1, Index: p.pending.events()}
 	if unread := source.UnreadBytes(event.After); unread > 0 {
@@ -138,9 +138,10 @@ func (p *publisher) send(ctx context.Context, t *table, event *schema.Event) err
 
 // publishRead publishes what was read from a table itself, as of the stream's present place.
 func (p *publisher) publishRead(ctx context.Context, t *table, read tableRead, at time.Time) error {
+	overtaken := slices.DeleteFunc(slices.Clone(t.reads), func(other *pendingRead) bool { return read.isChunk && other.isChunk })
 	for _, key := range read.absent {
 		event := schema.Event{Op: schema.OpDelete, Before: t.source.RowOf(key), CommitLSN: p.checkpoint.LSN, SourceTime: at}
-		if err := p.publish(ctx, t, &event); err != nil {
+		if err := p.publish(ctx, t, &event, overtaken); err != nil {
 			return err
 		}
 	}
@@ -149,7 +150,7 @@ func (p *publisher) publishRead(ctx context.Context, t *table, read tableRead, a
 		if !t.source.View.Admits(event.After) {
 			continue
 		}
-		if err := p.publish(ctx, t, &event); err != nil {
+		if err := p.publish(ctx, t, &event, overtaken); err != nil {
 			return err
 		}
 	}

@@ -29,8 +29,8 @@ type tableRead struct {
 	// the keys that are known to be new.
 	net      bool
 	inserted map[string]bool
-	// compared is true for a piece of a comparison.
-	compared bool
+	// compared is true for a piece of a comparison, and isChunk as for its pendingRead.
+	compared, isChunk bool
 	// isPublished, if it is set, reports whether the topic has a row as it is. It runs in the session's goroutine.
 	isPublished func(schema.Row) bool
 	// keys and bytes are what the read counts for in a turn's share.
@@ -95,7 +95,7 @@ func (r *pendingRead) endsSoon(ctx context.Context) bool {
 
 // overtake notes an event of the table that is published ahead of the read. A polled table's events come from earlier reads.
 func (r *pendingRead) overtake(event *schema.Event) {
-	if r.isAbandoned() || r.table.source.Keyless() || r.table.polls != nil || r.isChunk && r.table.publishesChunk {
+	if r.isAbandoned() || r.table.source.Keyless() || r.table.polls != nil {
 		return
 	}
 	id := r.table.keyOf(event.Row()).Identity()

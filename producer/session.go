@@ -177,12 +177,12 @@ func (s *session) publishChange(ctx context.Context, t *table, change *source.Ch
 	if event.Op == schema.OpUpdate && keyMoved(t.source.Table, change) {
 		deleted := *event
 		deleted.Op, deleted.After = schema.OpDelete, nil
-		if err := s.out.publish(ctx, t, &deleted); err != nil {
+		if err := s.out.publish(ctx, t, &deleted, t.reads); err != nil {
 			return err
 		}
 		event.Op, event.Before = schema.OpCreate, nil
 	}
-	return s.out.publish(ctx, t, event)
+	return s.out.publish(ctx, t, event, t.reads)
 }
 
 // keyMoved compares bytes, as Kafka does: a server may take an update of 'a' to 'A' to leave the key alone.

@@ -31,8 +31,8 @@ func (l *loader) dueSteps(now time.Time) []step {
 	slices.SortStableFunc(loading, func(a, b *table) int { return cmp.Compare(a.record.EstimatedRows, b.record.EstimatedRows) })
 
 	var polls, loads, chores []step
-	for i, t := range loading {
-		loads = append(loads, func(ctx context.Context, limit int) error { return l.beginLoadStep(ctx, t, limit, loading[i+1:]) })
+	for i := range loading {
+		loads = append(loads, func(ctx context.Context, limit int) error { return l.beginLoadStep(ctx, loading[i:], limit) })
 	}
 	for _, t := range polled {
 		if t.mayPublish() && t.pollIsDue(now, l.worker.config.Once) {

@@ -39,8 +39,6 @@ type table struct {
 	// chunkRows is the size of the next chunk, and chunksFit is true if the last was not cut short by its bytes.
 	chunkRows int
 	chunksFit bool
-	// publishesChunk is true while a chunk is being published.
-	publishesChunk bool
 	// blockedUntil puts off all reads of the table, and restsUntil those that the stream does not need.
 	blockedUntil, restsUntil time.Time
 	// barrier ends the table's load. keyIndexed ends the checks of a named key that an index has taken over from.

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lsnflow/lsnflow/internal/destination"
+	"github.com/lsnflow/lsnflow/internal/heap"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -37,25 +38,13 @@ type stager struct {
 	waiting      []*table
 	waitingBytes int
 	events       int64
-	rows         rowStore
+	rows         heap.Blocks[schema.Value]
 	// writingBytes is the size of the batch that the writer last took. flushed is true if that was a part of the next commit.
 	writingBytes int
 	flushed      bool
 	// writer works at the destination while the next changes are decoded. Until it has finished, nothing else may use
 	// the connection.
 	writer background
-}
-
-// rowStore carves rows out of blocks, which spares the allocator a call for each.
-type rowStore struct{ free []schema.Value }
-
-func (r *rowStore) next(width int) (row schema.Row) {
-	const blockValues = 1000
-	if len(r.free) < width {
-		r.free = make([]schema.Value, max(width, blockValues))
-	}
-	row, r.free = r.free[:width:width], r.free[width:]
-	return row
 }
 
 // stage decodes a run of one partition's records, and moves its position past them.
@@ -171,7 +160,7 @@ func (s *stager) takeWaiting() []destination.Batch {
 	// A block keeps the texts of all its rows in memory, so each batch starts a new one.
 	s.waiting = nil
 	s.writingBytes, s.waitingBytes = s.waitingBytes, 0
-	s.rows = rowStore{}
+	s.rows = heap.Blocks[schema.Value]{}
 	return batches
 }
 

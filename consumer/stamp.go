@@ -49,8 +49,8 @@ func (into *decoded) decodeStamped(decoder *schema.Decoder, record *kgo.Record) 
 	width := len(into.table.Columns)
 	var before schema.Row
 	if _, late := control.ReadsFrom(record); late {
-		before = into.rows.next(width)
+		before = into.rows.Next(width)
 	}
-	into.Event, err = decoder.DecodeChange(record.Value, into.rows.next(width), before)
+	into.Event, err = decoder.DecodeChange(record.Value, into.rows.Next(width), before)
 	return err
 }

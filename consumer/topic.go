@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lsnflow/lsnflow/internal/control"
+	"github.com/lsnflow/lsnflow/internal/heap"
 	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -34,7 +35,7 @@ type decoded struct {
 	schema.Event
 	table *schema.Table
 	// rows, if set, says that only Op, CommitLSN and Row are wanted, and holds the row. Otherwise goavro decodes.
-	rows *rowStore
+	rows *heap.Blocks[schema.Value]
 	// stamped adds what a destination.Stamp needs to that.
 	stamped bool
 }
@@ -74,7 +75,7 @@ func (t *topic) decode(ctx context.Context, record *kgo.Record, into *decoded) (
 	case into.stamped:
 		err = into.decodeStamped(decoder, record)
 	default:
-		row := into.rows.next(len(into.table.Columns))
+		row := into.rows.Next(len(into.table.Columns))
 		into.Before, into.After = row, row
 		into.Op, into.CommitLSN, err = decoder.DecodeRow(record.Value, row)
 	}

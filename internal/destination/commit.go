@@ -113,7 +113,7 @@ func (a *applier) applyRows(ctx context.Context, how pace) error {
 		if err := step(t, ctx); err != nil {
 			return fmt.Errorf("%s: %w", t.applyingStep(), err)
 		}
-		return nil
+		return a.db.flushIfLong(ctx)
 	}
 	for _, t := range a.staged {
 		if err := apply(t, t.pending.deletes && t.height == 0, how.deletes); err != nil {

@@ -78,6 +78,15 @@ func (c *connection) flushGroups(ctx context.Context, tables []*Table, queue fun
 	return nil
 }
 
+// flushIfLong keeps the statements of thousands of tables from gathering in memory.
+func (c *connection) flushIfLong(ctx context.Context) error {
+	const longQueue = 4 * tablesPerStatement
+	if len(c.queue) < longQueue {
+		return nil
+	}
+	return c.flush(ctx)
+}
+
 func (c *connection) pipelines() bool {
 	_, pipelines := c.dialect.(Pipeliner)
 	return pipelines

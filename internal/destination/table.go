@@ -65,6 +65,10 @@ func (d *Destination) bindTable(m *mapping, nameOf func(table schema.TableName, 
 		layout: m.layout, mode: modeOf(m.layout), own: ownColumns(m.layout), intent: m.intent,
 		source: source, record: m.record, existing: existing, target: existing.Name.String(),
 	}
+	// Thousands of tables would otherwise each keep their columns twice.
+	if recorded := t.record.Source; recorded != nil && slices.Equal(recorded.Columns, source.Columns) {
+		recorded.Columns = source.Columns
+	}
 	var problems []error
 	var companions []Column
 	used := map[string]bool{}
@@ -85,7 +89,7 @@ func (d *Destination) bindTable(m *mapping, nameOf func(table schema.TableName, 
 			companions = append(companions, *companion)
 		}
 	}
-	t.columns = append(t.columns, companions...)
+	t.columns = slices.Concat(t.columns, companions)
 	for _, own := range t.own {
 		column, err := t.bindOwn(own)
 		if column != nil {

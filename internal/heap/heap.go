@@ -1,4 +1,4 @@
-// Package heap tunes the garbage collector for workers that keep little and allocate much.
+// Package heap lightens the work of the allocator and the garbage collector, for workers that keep little and allocate much.
 package heap
 
 import (

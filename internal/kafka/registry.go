@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+	"github.com/klauspost/compress/s2"
 	"github.com/twmb/franz-go/pkg/sr"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -41,8 +43,9 @@ type Registry struct {
 	// writing admits one registration at a time: several at once jam Apicurio Registry 2.3.
 	writing *semaphore.Weighted
 
-	mu    sync.Mutex
-	texts map[int]string // by id
+	mu sync.Mutex
+	// texts holds schemas by id. They are packed, as those of thousands of tables would be much of a worker's memory.
+	texts map[int][]byte
 }
 
 func newRegistry(config Config) (*Registry, error) {
@@ -68,7 +71,7 @@ func newRegistry(config Config) (*Registry, error) {
 		options = append(options, sr.BasicAuth(user, password))
 	}
 	client, err := sr.NewClient(options...)
-	return &Registry{client: client, host: address.Host, writing: semaphore.NewWeighted(1), texts: map[int]string{}}, err
+	return &Registry{client: client, host: address.Host, writing: semaphore.NewWeighted(1), texts: map[int][]byte{}}, err
 }
 
 // rateLimitedClient repeats a request that got a 429, after its Retry-After. Other failures end the caller's session.
@@ -169,10 +172,11 @@ func (r *Registry) Latest(ctx context.Context, subject string) (int, string, err
 // Schema returns the schema that has an id.
 func (r *Registry) Schema(ctx context.Context, id int) (string, error) {
 	r.mu.Lock()
-	text, known := r.texts[id]
+	packed, known := r.texts[id]
 	r.mu.Unlock()
 	if known {
-		return text, nil
+		text, err := s2.Decode(nil, packed)
+		return string(text), err
 	}
 	found, err := r.client.SchemaByID(ctx, id)
 	if err != nil {
@@ -180,7 +184,7 @@ func (r *Registry) Schema(ctx context.Context, id int) (string, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.texts[id] = found.Schema
+	r.texts[id] = slices.Clone(s2.EncodeBetter(nil, []byte(found.Schema)))
 	return found.Schema, nil
 }
 

@@ -73,6 +73,7 @@ func (s Selection) Choose(database string, origin *Origin, recording Recording, 
 	}
 	names := []schema.TableName{t.Name, origin.Name}
 	t.Key = make([]int, len(key))
+	t.Columns = make([]schema.Column, 0, len(origin.Columns))
 	var unsupported []string
 	for _, col := range origin.Columns {
 		keyPart := slices.Index(key, col.ID)

@@ -36,9 +36,10 @@ type change struct {
 }
 
 func (c *changeTable) changesStatement() string {
-	guard := sqlserver.NewSizeGuard(c.Table, c.stored, "")
+	stored := c.storedColumns()
+	guard := sqlserver.NewSizeGuard(c.Table, stored, "")
 	selected := []string{"[__$update_mask]"}
-	for i, column := range c.stored {
+	for i, column := range stored {
 		selected = append(selected, guard.Guarded(i, sqlserver.Selected(mssql.Quote(column.Name), column)))
 	}
 	return c.selectChanges(selected, guard)
@@ -167,11 +168,12 @@ type changeReader struct {
 }
 
 func newChangeReader(c *changeTable, places placeCounter) *changeReader {
+	stored := c.storedColumns()
 	r := &changeReader{
 		table:   c,
 		places:  places,
-		scanner: sqlserver.NewRowScanner(c.Table.Table, c.stored),
-		guard:   sqlserver.NewSizeGuard(c.Table, c.stored, ""),
+		scanner: sqlserver.NewRowScanner(c.Table.Table, stored),
+		guard:   sqlserver.NewSizeGuard(c.Table, stored, ""),
 		before:  make(schema.Row, len(c.Columns)),
 	}
 	position := &r.change.position

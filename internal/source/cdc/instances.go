@@ -94,16 +94,16 @@ func (i *Instance) Records(column source.Column) bool {
 
 // stored returns a source column's place in the change table, or a zero ordinal. It goes by id: a column that was
 // dropped and added again has the old name, but is not captured.
-func (i *Instance) stored(columnID int64) (_ schema.Column, ordinal int) {
+func (i *Instance) stored(columnID int64) (_ *schema.Column, ordinal int) {
 	for _, captured := range i.captured {
 		if captured.sourceID != columnID {
 			continue
 		}
 		if at := i.columnNamed(captured.name); at >= 0 {
-			return i.changeTable.Columns[at].Column, captured.ordinal
+			return &i.changeTable.Columns[at].Column, captured.ordinal
 		}
 	}
-	return schema.Column{}, 0
+	return new(schema.Column), 0
 }
 
 func (i *Instance) columnNamed(name string) int {
@@ -115,7 +115,7 @@ type changeTable struct {
 	*source.Table
 	instance *Instance
 	// stored and ordinals go by the table's columns. A stored type follows the source's only after a while.
-	stored   []schema.Column
+	stored   []*schema.Column
 	ordinals []int
 	// resyncedThrough is set by a reader that has loaded the table since that LSN. Changes up to it may hold invalid text.
 	resyncedThrough schema.LSN
@@ -130,6 +130,15 @@ func bind(t *source.Table) *changeTable {
 		c.ordinals = append(c.ordinals, ordinal)
 	}
 	return c
+}
+
+// storedColumns returns copies of stored, which a session does not keep for each of its tables.
+func (c *changeTable) storedColumns() []schema.Column {
+	columns := make([]schema.Column, len(c.stored))
+	for i, column := range c.stored {
+		columns[i] = *column
+	}
+	return columns
 }
 
 func (i *Instance) quotedTable() string { return "cdc." + mssql.Quote(i.Name+"_CT") }

@@ -121,11 +121,11 @@ func (k *changeTextCheck) lookAhead(ctx context.Context, from source.Position) e
 		count    int
 		held     int
 	)
-	guard := sqlserver.NewSizeGuard(k.table.Table, k.table.stored, "")
+	guard := sqlserver.NewSizeGuard(k.table.Table, k.table.storedColumns(), "")
 	texts, stored := make([]sql.NullString, len(k.columns)), make([][]byte, len(k.columns))
 	cells := []any{(*lsnCell)(&at.LSN), (*sqlserver.IntCell)(&at.Command), (*lsnCell)(&at.Seqval), (*sqlserver.IntCell)(&at.Operation)}
 	for i, index := range k.columns {
-		column := k.table.stored[index]
+		column := *k.table.stored[index]
 		ref := mssql.Quote(column.Name)
 		selected = append(selected, guard.Guarded(index, sqlserver.DecodedText(ref, column)), guard.Guarded(index, sqlserver.StoredBytes(ref, column)))
 		cells = append(cells, &texts[i], &stored[i])

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lsnflow/lsnflow/internal/heap"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -24,6 +25,7 @@ func (d *Database) Chunk(ctx context.Context, t *source.Table, from source.Bookm
 }
 
 func (d *Database) readChunk(ctx context.Context, q rowQuery, from source.Bookmark, limit int) (source.Chunk, error) {
+	q.blocks = new(heap.Blocks[schema.Value])
 	r := &chunkReader{db: d, query: q, order: pageOrderOf(q.table)}
 	before, err := d.layout(ctx, r.order)
 	if err != nil {

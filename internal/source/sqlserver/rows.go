@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lsnflow/lsnflow/internal/heap"
 	"github.com/lsnflow/lsnflow/internal/mssql"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
@@ -145,6 +146,15 @@ type rowQuery struct {
 	storedBytes bool
 	// waits leaves out the short limit on a wait for a lock.
 	waits bool
+	// blocks, if set, has the memory for the rows.
+	blocks *heap.Blocks[schema.Value]
+}
+
+func (q rowQuery) newRow() schema.Row {
+	if q.blocks != nil {
+		return q.blocks.Next(len(q.table.Columns))
+	}
+	return make(schema.Row, len(q.table.Columns))
 }
 
 // eachRow gives handle rows that it may keep.
@@ -158,7 +168,7 @@ func (d *Database) eachRow(ctx context.Context, q rowQuery, statement string, ar
 		statement = shortLockTimeout + statement
 	}
 	return d.Each(ctx, step, statement, args, func(rows *sql.Rows) error {
-		scanner.Row = make(schema.Row, len(t.Columns))
+		scanner.Row = q.newRow()
 		if err := rows.Scan(cells...); err != nil {
 			return Explain(step, err)
 		}

@@ -62,6 +62,11 @@ func (keys ForeignKeys) Of(parent schema.TableName, onDelete bool) (cascades []C
 	return cascades
 }
 
+// From returns the cascades that any change of a table can set off by itself.
+func (keys ForeignKeys) From(parent schema.TableName) []Cascade {
+	return append(keys.Of(parent, true), keys.Of(parent, false)...)
+}
+
 // Next returns the cascades that one sets off in its turn.
 func (keys ForeignKeys) Next(c Cascade) []Cascade {
 	return slices.DeleteFunc(keys.Of(c.Key.Child, c.Deletes()), func(next Cascade) bool {
@@ -85,7 +90,7 @@ func (keys ForeignKeys) Reach(first ...Cascade) []Cascade {
 
 // Below returns all the cascades that can follow from a change of a table.
 func (keys ForeignKeys) Below(parent schema.TableName) []Cascade {
-	return keys.Reach(append(keys.Of(parent, true), keys.Of(parent, false)...)...)
+	return keys.Reach(keys.From(parent)...)
 }
 
 // plainCollation matches MySQL's that follow no one language. Those of some take two letters as one, such as i and y.

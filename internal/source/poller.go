@@ -31,6 +31,23 @@ type Poller interface {
 	Diagnose(ctx context.Context, report *fault.Report, tables []*Stream)
 }
 
+// TakePolled returns the tables and views that choose polls, each with its Capture, and adds those views to the catalog.
+// It forgets what the log's catalog has described of them.
+func (c *Catalog) TakePolled(views []*Origin, choose func(*Origin) rules.Capture) (polled []*Origin) {
+	for _, o := range slices.Concat(c.Tables, views) {
+		capture := choose(o)
+		if !capture.Polls() {
+			continue
+		}
+		*o = Origin{ID: o.ID, Engine: o.Engine, Name: o.Name, View: o.View, Tracked: o.Tracked, Modified: o.Modified, Capture: capture}
+		polled = append(polled, o)
+		if o.View {
+			c.Tables = append(c.Tables, o)
+		}
+	}
+	return polled
+}
+
 // WithoutCDC ends the remedy for a table that has no CDC.
 const WithoutCDC = "do without CDC: give the table `capture: tracking`, `trigger`, `column` or `compare` in the table file (docs/sources/capture.md)"
 
@@ -91,6 +108,15 @@ func (t *Table) eludesTracking() bool {
 func (t *Table) KeepsHashes() bool {
 	feed, polled := t.Origin.Feed.(PolledFeed)
 	return polled && t.Origin.Polled() && (t.ComparisonInterval() != rules.Never || feed.Overlaps() || t.View.Filters())
+}
+
+// CheckKeyed refuses a polled table without a key.
+func (t *Table) CheckKeyed() error {
+	if !t.Keyless() {
+		return nil
+	}
+	return fault.New(fault.Key, "%s has no key, and `capture: %s` needs one", t.Name, t.Origin.Capture.Method).
+		Fix("name the columns that identify a row as its `key` in the table file")
 }
 
 // CheckSize refuses a polled table with more rows than its hashes may be kept for.

@@ -126,9 +126,7 @@ func (p *preparer) coverage(ctx context.Context, table *source.Origin, newest *c
 			adding = append(adding, column)
 		}
 	}
-	add := func(column string) bool {
-		return slices.ContainsFunc(adding, func(name string) bool { return strings.EqualFold(name, column) })
-	}
+	add := func(column string) bool { return source.HasName(adding, column) }
 	coverage := cdc.Cover(p.Rules, table, newest, add)
 	if len(coverage.LeftOut) == 0 {
 		return coverage, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/mssql"
 	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 )
 
 const defaultUser = "lsnflow"
@@ -16,9 +17,9 @@ func (p *preparer) allow(rights ...string) { p.rights = append(p.rights, rights.
 
 func (p *preparer) allowReading(table *source.Origin) {
 	p.quoted = append(p.quoted, table.Name.String())
-	p.allow("SELECT ON " + quoteTable(table.Name))
+	p.allow("SELECT ON " + sqlserver.QuoteTable(table.Name))
 	if p.ReadsDefaults {
-		p.allow("VIEW DEFINITION ON " + quoteTable(table.Name))
+		p.allow("VIEW DEFINITION ON " + sqlserver.QuoteTable(table.Name))
 	}
 }
 

@@ -103,11 +103,11 @@ func (p *mysqlPreparer) grant(ctx context.Context, logged []*source.Origin, need
 	}
 	for _, table := range slices.Compact(tables) {
 		if !p.whole || table.Schema != p.db.Name() {
-			rights = append(rights, "SELECT ON "+mysql.Quote(table.Schema)+"."+mysql.Quote(table.Name))
+			rights = append(rights, "SELECT ON "+mysql.QuoteTable(table))
 		}
 	}
 	if needsLog {
-		rights = append(rights, "REPLICATION SLAVE, REPLICATION CLIENT ON *.*")
+		rights = append(rights, mysql.LogGrants+" ON *.*")
 		p.note("REPLICATION SLAVE lets the account read the changes of every database on the server")
 		p.note("then run `lsnflow doctor`, which names any other table that a foreign key cascades from, and that needs SELECT too")
 	}

@@ -2,11 +2,12 @@ package enable
 
 import (
 	"github.com/lsnflow/lsnflow/internal/source"
+	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
 func (p *preparer) track(table *source.Origin) {
-	p.allow("VIEW CHANGE TRACKING ON " + quoteTable(table.Name))
+	p.allow("VIEW CHANGE TRACKING ON " + sqlserver.QuoteTable(table.Name))
 	if p.installed.tracked[table.ID] {
 		p.note("%s has Change Tracking already", table.Name)
 		return
@@ -22,14 +23,14 @@ func (p *preparer) track(table *source.Origin) {
 	}
 	p.add(step{
 		what: "enable Change Tracking on " + table.Name.String(), needs: needsAlter,
-		sql: "IF NOT " + isTracked(table.Name) + "\n    ALTER TABLE " + quoteTable(table.Name) + " ENABLE CHANGE_TRACKING;",
+		sql: "IF NOT " + isTracked(table.Name) + "\n    ALTER TABLE " + sqlserver.QuoteTable(table.Name) + " ENABLE CHANGE_TRACKING;",
 	})
 }
 
 func (s *Script) untrack(table schema.TableName) {
 	s.add(step{
 		what: "disable Change Tracking on " + table.String(), needs: needsAlter,
-		sql: "IF " + isTracked(table) + "\n    ALTER TABLE " + quoteTable(table) + " DISABLE CHANGE_TRACKING;",
+		sql: "IF " + isTracked(table) + "\n    ALTER TABLE " + sqlserver.QuoteTable(table) + " DISABLE CHANGE_TRACKING;",
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/polled"
+	"github.com/lsnflow/lsnflow/internal/source/sqlserver"
 )
 
 // triggerEffects follows a line that names the tables.
@@ -54,7 +55,7 @@ func (p *preparer) installTrigger(ctx context.Context, t *source.Table) error {
 	if found.keepsLog {
 		want.log.Name = found.log.Name
 	}
-	p.allow("SELECT ON "+quoteTable(want.log.Name), "DELETE ON "+quoteTable(want.log.Name))
+	p.allow("SELECT ON "+sqlserver.QuoteTable(want.log.Name), "DELETE ON "+sqlserver.QuoteTable(want.log.Name))
 	defect := cmp.Or(found.triggerDefect(want), found.logDefect)
 	if defect == "" {
 		p.note("%s has its trigger already, %s", t.Name, want.name.Name)
@@ -163,7 +164,7 @@ func (p *preparer) inspectTrigger(ctx context.Context, t *source.Table, want tri
 	}
 	if !found.keepsLog && owner != schemaOwner {
 		return found, fault.New(fault.NotCaptured, "%s has another owner than its schema, so its writers would be refused at the trigger's log", t.Name).
-			Fix("run ALTER AUTHORIZATION ON %s TO SCHEMA OWNER, which drops the grants on it; or give it another capture", quoteTable(t.Name))
+			Fix("run ALTER AUTHORIZATION ON %s TO SCHEMA OWNER, which drops the grants on it; or give it another capture", sqlserver.QuoteTable(t.Name))
 	}
 	return found, nil
 }
@@ -189,7 +190,7 @@ func (p *preparer) inspectLog(ctx context.Context, t *source.Table, want trigger
 	}
 	var hasEntry bool
 	known, err := p.db.Optional(ctx, "look into "+log.Name.String(),
-		"SELECT CASE WHEN EXISTS (SELECT 1 FROM "+quoteTable(log.Name)+") THEN 1 ELSE 0 END", nil, &hasEntry)
+		"SELECT CASE WHEN EXISTS (SELECT 1 FROM "+sqlserver.QuoteTable(log.Name)+") THEN 1 ELSE 0 END", nil, &hasEntry)
 	found.logDefect = ""
 	if known && !hasEntry {
 		found.logDefect = "its log was emptied"

@@ -49,8 +49,8 @@ func (d triggerDesign) install(found foundTrigger) string {
 		statements = append(statements, d.refitLog(found.log)...)
 	}
 	// The reader takes a log without a first entry for one that was pruned too far.
-	firstEntry := fmt.Sprintf("INSERT INTO %s (%s) VALUES (NULL)", quoteTable(d.log.Name), mssql.Quote(d.key[0].Name))
-	create := "CREATE TRIGGER " + quoteTable(d.name) + " ON " + quoteTable(d.table) + d.body()
+	firstEntry := fmt.Sprintf("INSERT INTO %s (%s) VALUES (NULL)", sqlserver.QuoteTable(d.log.Name), mssql.Quote(d.key[0].Name))
+	create := "CREATE TRIGGER " + sqlserver.QuoteTable(d.name) + " ON " + sqlserver.QuoteTable(d.table) + d.body()
 	statements = append(statements, ownBatch(firstEntry), ownBatch(create))
 	if !d.versioned {
 		statements = append(statements, d.openToWriters()...)
@@ -62,8 +62,8 @@ func (d triggerDesign) install(found foundTrigger) string {
 // openToWriters serves a server that runs a trigger with the writer's rights, and lists it only to those who may execute it.
 func (d triggerDesign) openToWriters() []string {
 	return []string{
-		"GRANT INSERT (" + columnList(d.key) + ") ON " + quoteTable(d.log.Name) + " TO PUBLIC",
-		"GRANT EXECUTE ON " + quoteTable(d.name) + " TO PUBLIC",
+		"GRANT INSERT (" + columnList(d.key) + ") ON " + sqlserver.QuoteTable(d.log.Name) + " TO PUBLIC",
+		"GRANT EXECUTE ON " + sqlserver.QuoteTable(d.name) + " TO PUBLIC",
 	}
 }
 
@@ -88,12 +88,12 @@ func (d triggerDesign) body() string {
             SET NOCOUNT ON;
             INSERT INTO %s (%s)
             SELECT %[2]s FROM deleted UNION ALL SELECT %[2]s FROM inserted;
-        END`, quoteTable(d.log.Name), columnList(d.key))
+        END`, sqlserver.QuoteTable(d.log.Name), columnList(d.key))
 }
 
 // createLog gives the log no IDENTITY, which would change the writer's @@IDENTITY.
 func (d triggerDesign) createLog() string {
-	log, written := quoteTable(d.log.Name), mssql.Quote(sqlserver.LogTime)
+	log, written := sqlserver.QuoteTable(d.log.Name), mssql.Quote(sqlserver.LogTime)
 	columns := written + " datetime2(7) NOT NULL DEFAULT SYSUTCDATETIME(),\n        " + d.keyDefinitions()
 	if d.versioned {
 		return fmt.Sprintf("CREATE TABLE %s (\n        %s rowversion NOT NULL PRIMARY KEY CLUSTERED,\n        %s)", log, mssql.Quote(sqlserver.LogVersion), columns)
@@ -103,7 +103,7 @@ func (d triggerDesign) createLog() string {
 
 // refitLog leaves the old entries without keys. They lie before a gap, so nobody needs them.
 func (d triggerDesign) refitLog(log *source.Origin) (statements []string) {
-	alter := "ALTER TABLE " + quoteTable(log.Name)
+	alter := "ALTER TABLE " + sqlserver.QuoteTable(log.Name)
 	for _, c := range log.Columns {
 		if !slices.Contains([]string{sqlserver.LogVersion, sqlserver.LogTime}, c.Name) {
 			statements = append(statements, alter+" DROP COLUMN "+mssql.Quote(c.Name))
@@ -136,9 +136,9 @@ func columnList(columns []source.Column) string {
 func ownBatch(statement string) string { return "EXEC sys.sp_executesql " + literal(statement) }
 
 func dropTrigger(name schema.TableName) string {
-	return "IF " + objectID(name) + " IS NOT NULL DROP TRIGGER " + quoteTable(name)
+	return "IF " + objectID(name) + " IS NOT NULL DROP TRIGGER " + sqlserver.QuoteTable(name)
 }
 
 func dropTable(name schema.TableName) string {
-	return "IF " + objectID(name) + " IS NOT NULL DROP TABLE " + quoteTable(name)
+	return "IF " + objectID(name) + " IS NOT NULL DROP TABLE " + sqlserver.QuoteTable(name)
 }

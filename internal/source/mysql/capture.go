@@ -15,6 +15,8 @@ import (
 // longestWindow ends one that has few changes of the published tables among many of others.
 const longestWindow = time.Second
 
+var errCaughtUp = fmt.Errorf("the tables have caught up: %w", source.ErrReopen)
+
 // capture implements source.Capture. A window ends where the tables do, so no read of one is older than a published change.
 type capture struct {
 	method  *method
@@ -120,7 +122,7 @@ func (c *capture) readHorizon(ctx context.Context) (err error) {
 func (c *capture) Next(ctx context.Context, changes int) (more bool, err error) {
 	c.wanted = max(changes, 1)
 	if until := c.options.Until; until != nil && c.at.LSN.Compare(until.LSN) >= 0 {
-		return false, fmt.Errorf("the tables have caught up: %w", source.ErrReopen)
+		return false, errCaughtUp
 	}
 	news, err := c.reader.HasNews(ctx)
 	if err == nil && news {
@@ -146,7 +148,7 @@ func (c *capture) Read(ctx context.Context, emit func(table int, change *source.
 			return err
 		}
 		if until := c.options.Until; until != nil && t.LSN.Compare(until.LSN) > 0 {
-			return fmt.Errorf("the tables have caught up: %w", source.ErrReopen)
+			return errCaughtUp
 		}
 		if c.behind = c.emitted >= c.wanted || time.Since(began) > longestWindow; c.behind {
 			break

@@ -108,7 +108,7 @@ func (c *capture) setOff(t trigger, images [][]any) error {
 
 func (c *capture) bindParent(ctx context.Context, table schema.TableName, logged *binlog.Table) (_ *parent, err error) {
 	p, keys := &parent{logged: logged}, c.view.foreignKeys
-	for _, cascade := range append(keys.Of(table, true), keys.Of(table, false)...) {
+	for _, cascade := range keys.From(table) {
 		t, reachesAny := trigger{Cascade: cascade, places: placesOf(logged, cascade.Key.Referenced)}, false
 		for _, reached := range keys.Reach(cascade) {
 			s := c.byName[reached.Key.Child]

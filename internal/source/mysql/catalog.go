@@ -57,15 +57,12 @@ func sortByName(tables []*source.Origin) {
 
 // readCatalog is each for information_schema, which leaves out a table that is locked with no more than a warning.
 func (d *Database) readCatalog(ctx context.Context, step, statement string, args []any, scan func(*sql.Rows) error) error {
-	conn, err := d.db.Conn(ctx)
-	if err != nil {
-		return d.explain(step, err)
-	}
-	defer conn.Close()
-	if err := d.query(ctx, conn, step, statement, args, scan); err != nil {
-		return err
-	}
-	return d.explain(step, findLockWarning(ctx, conn))
+	return d.withConn(ctx, step, func(conn *sql.Conn) error {
+		if err := d.query(ctx, conn, step, statement, args, scan); err != nil {
+			return err
+		}
+		return d.explain(step, findLockWarning(ctx, conn))
+	})
 }
 
 func findLockWarning(ctx context.Context, conn *sql.Conn) error {
@@ -80,7 +77,7 @@ func findLockWarning(ctx context.Context, conn *sql.Conn) error {
 		if err := warnings.Scan(&level, &warning.Number, &warning.Message); err != nil {
 			return err
 		}
-		if is(warning, lockTimeout, deadlockVictim, skippedForDDL) {
+		if isBlocked(warning) {
 			return warning
 		}
 	}
@@ -138,9 +135,13 @@ func (d *Database) confirmColumns(ctx context.Context, t *source.Table) error {
 	var now []source.ColumnRef
 	err := d.EachColumn(ctx, &source.Catalog{Tables: []*source.Origin{t.Origin}}, func(_ *source.Origin, c source.ColumnRef) { now = append(now, c) })
 	if err == nil && !slices.EqualFunc(now, t.Origin.Columns, func(is source.ColumnRef, was source.Column) bool { return is == was.Ref() }) {
-		return fmt.Errorf("the columns of %s changed: %w", t.Origin.Name, source.ErrCatalogChanged)
+		return columnsChanged(t.Origin)
 	}
 	return err
+}
+
+func columnsChanged(table *source.Origin) error {
+	return fmt.Errorf("the columns of %s changed: %w", table.Name, source.ErrCatalogChanged)
 }
 
 // describe gives tables their columns, indexes and sizes, and a feed.
@@ -161,7 +162,9 @@ func (d *Database) describe(ctx context.Context, tables []*source.Origin) error 
 		}
 	}
 	for _, table := range tables {
-		publishIndexes(table)
+		for _, x := range feedOf(table).indexes {
+			table.Indexes = append(table.Indexes, x.Index)
+		}
 	}
 	return nil
 }
@@ -232,11 +235,5 @@ func indexesAspect() aspect {
 			}
 			x.Columns = append(x.Columns, source.IndexColumn{ID: columnID(column), Descending: descending})
 		},
-	}
-}
-
-func publishIndexes(table *source.Origin) {
-	for _, x := range feedOf(table).indexes {
-		table.Indexes = append(table.Indexes, x.Index)
 	}
 }

@@ -107,7 +107,7 @@ func (d *Database) page(t *source.Table, along path, s stretch, within condition
 	q := selection{where: join("AND", append(s.conditions, within)), tail: fmt.Sprintf("ORDER BY %s LIMIT %d, %d", orderBy(t, s.order), skipped, limit)}
 	if d.mariaDB && along.index != "" {
 		// It would seek only by the equal terms, and read all of their rows for each page. MySQL would sort under this hint.
-		q.hint = "FORCE INDEX (" + quote(along.index) + ")"
+		q.hint = "FORCE INDEX (" + Quote(along.index) + ")"
 	}
 	return q
 }

@@ -68,7 +68,7 @@ func (d *Database) Server(ctx context.Context) (server source.Server, err error)
 
 // Denies implements source.Database.
 func (d *Database) Denies(ctx context.Context, table schema.TableName) (bool, error) {
-	err := d.each(ctx, "look up "+table.String(), "SELECT 1 FROM "+quoteTable(table)+" LIMIT 0", nil, func(*sql.Rows) error { return nil })
+	err := d.each(ctx, "look up "+table.String(), "SELECT 1 FROM "+QuoteTable(table)+" LIMIT 0", nil, func(*sql.Rows) error { return nil })
 	if denied := is(err, deniedOnTable); denied || is(err, noSuchTable) {
 		return denied, nil
 	}
@@ -77,17 +77,22 @@ func (d *Database) Denies(ctx context.Context, table schema.TableName) (bool, er
 
 // checkRights asks for every column, since the catalog hides one that the user may not read.
 func (d *Database) checkRights(ctx context.Context, origin *source.Origin) error {
-	return d.each(ctx, "read "+origin.Name.String(), "SELECT * FROM "+quoteTable(origin.Name)+" LIMIT 0", nil, func(*sql.Rows) error { return nil })
+	return d.each(ctx, "read "+origin.Name.String(), "SELECT * FROM "+QuoteTable(origin.Name)+" LIMIT 0", nil, func(*sql.Rows) error { return nil })
 }
 
 // each runs one SELECT and calls scan for each row. step says what for, in errors from the server.
 func (d *Database) each(ctx context.Context, step, statement string, args []any, scan func(*sql.Rows) error) error {
+	return d.withConn(ctx, step, func(conn *sql.Conn) error { return d.query(ctx, conn, step, statement, args, scan) })
+}
+
+// withConn lends a connection.
+func (d *Database) withConn(ctx context.Context, step string, use func(*sql.Conn) error) error {
 	conn, err := d.db.Conn(ctx)
 	if err != nil {
 		return d.explain(step, err)
 	}
 	defer conn.Close()
-	return d.query(ctx, conn, step, statement, args, scan)
+	return use(conn)
 }
 
 // query prepares even a statement without arguments, since only then does a FLOAT come with all of its digits.
@@ -143,7 +148,7 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() []error {
 	switch {
-	case is(r.error, lockTimeout, deadlockVictim, skippedForDDL):
+	case isBlocked(r.error):
 		return []error{r.error, source.ErrRefused, source.ErrBlocked}
 	case is(r.error, noSuchTable, noSuchColumn, noSuchIndex, definitionChanged):
 		return []error{r.error, source.ErrRefused, source.ErrCatalogChanged}
@@ -157,7 +162,10 @@ func is(err error, numbers ...uint16) bool {
 	return answered && slices.Contains(numbers, answer.Number)
 }
 
-// quote returns name as an identifier, whatever it holds.
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+func isBlocked(err error) bool { return is(err, lockTimeout, deadlockVictim, skippedForDDL) }
 
-func quoteTable(name schema.TableName) string { return quote(name.Schema) + "." + quote(name.Name) }
+// Quote returns name as an identifier, whatever it holds.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+// QuoteTable returns a name as statements have it.
+func QuoteTable(name schema.TableName) string { return Quote(name.Schema) + "." + Quote(name.Name) }

@@ -48,3 +48,7 @@ func (f *feed) Pin() source.Pin {
 	mark := f.mark()
 	return source.Pin{Name: fmt.Sprintf("%s %s(%d)", mark.name, mark.dataType, mark.scale), ID: f.origin.ID}
 }
+
+func declarationOf(t *source.Table, column int) declaration {
+	return feedOf(t.Origin).declared[t.IDs[column]]
+}

@@ -209,7 +209,7 @@ func (r *reading) readRows(ctx context.Context, rows binlog.Rows) error {
 
 func (r *reading) isCascadedInto(parent schema.TableName, rows binlog.Rows) bool {
 	keys := r.view.foreignKeys
-	return slices.ContainsFunc(append(keys.Of(parent, true), keys.Of(parent, false)...), func(first source.Cascade) bool {
+	return slices.ContainsFunc(keys.From(parent), func(first source.Cascade) bool {
 		places := placesOf(rows.Table, first.Key.Referenced)
 		return slices.ContainsFunc(keys.Reach(first), func(c source.Cascade) bool { return c.Key.Child == r.table.Origin.Name }) &&
 			slices.ContainsFunc(changesOf(rows), func(images [][]any) bool { return setsOff(first, places, rows.Op, images) })

@@ -42,19 +42,16 @@ func (d *Database) confirmServer(conn *sql.Conn, is, expected string) error {
 
 // eachOn is each on one server alone.
 func (d *Database) eachOn(ctx context.Context, server, step, statement string, args []any, scan func(*sql.Rows) error) error {
-	conn, err := d.db.Conn(ctx)
-	if err != nil {
-		return d.explain(step, err)
-	}
-	defer conn.Close()
-	identity, err := d.identityOf(ctx, conn)
-	if err == nil {
-		err = d.confirmServer(conn, identity, server)
-	}
-	if err != nil {
-		return err
-	}
-	return d.query(ctx, conn, step, statement, args, scan)
+	return d.withConn(ctx, step, func(conn *sql.Conn) error {
+		identity, err := d.identityOf(ctx, conn)
+		if err == nil {
+			err = d.confirmServer(conn, identity, server)
+		}
+		if err != nil {
+			return err
+		}
+		return d.query(ctx, conn, step, statement, args, scan)
+	})
 }
 
 // Lineage tells one server from another, and nothing of a restore. MariaDB has no id that lasts but the configured one.

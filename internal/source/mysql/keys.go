@@ -25,11 +25,11 @@ func (*Database) CheckIndex(t *source.Table) error {
 	}
 	var columns []string
 	for _, i := range t.Key {
-		columns = append(columns, quote(t.Columns[i].Name))
+		columns = append(columns, Quote(t.Columns[i].Name))
 	}
 	return fault.New(fault.Key, "no index orders the rows of %s, about %d, by their whole key, so each page of a load or of verify would "+
 		"scan them all", t.Name, t.Origin.Rows).
-		Fix("run CREATE INDEX lsnflow_key ON %s (%s)", quoteTable(t.Origin.Name), strings.Join(columns, ", "))
+		Fix("run CREATE INDEX lsnflow_key ON %s (%s)", QuoteTable(t.Origin.Name), strings.Join(columns, ", "))
 }
 
 // checkKeyTypes refuses a key that a load could not page by without missing rows.

@@ -2,13 +2,10 @@ package mysql
 
 import (
 	"context"
-	"database/sql"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
-	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/internal/source/mysql/statement"
 	"github.com/lsnflow/lsnflow/schema"
@@ -42,6 +39,38 @@ func (v *logView) spell(name schema.TableName) schema.TableName {
 
 func lowerCase(name schema.TableName) schema.TableName {
 	return schema.TableName{Schema: strings.ToLower(name.Schema), Name: strings.ToLower(name.Name)}
+}
+
+// names reports whether a statement's name may stand for a table. A client may have spelt it in any character set.
+func (v *logView) names(written, table schema.TableName) bool {
+	same := func(written, name string) bool {
+		isASCII := utf8.RuneCountInString(name) == len(name)
+		return written == name || v.spellings != nil && strings.EqualFold(written, name) || !utf8.ValidString(written) && !isASCII
+	}
+	return same(written.Schema, table.Schema) && (written.Name == "" || same(written.Name, table.Name))
+}
+
+// below returns the tables into which foreign keys cascade from those of a name.
+func (v *logView) below(written schema.TableName) (children []schema.TableName) {
+	for parent := range v.foreignKeys {
+		if v.names(written, parent) {
+			for _, cascade := range v.foreignKeys.Below(parent) {
+				children = append(children, cascade.Key.Child)
+			}
+		}
+	}
+	return children
+}
+
+// isReferenced reports whether a foreign key refers to the column that an effect names.
+func (v *logView) isReferenced(effect statement.Effect) bool {
+	refers := func(key *source.ForeignKey) bool { return source.HasName(key.Referenced, effect.Column) }
+	for parent, keys := range v.foreignKeys {
+		if v.names(effect.Table, parent) && slices.ContainsFunc(keys, refers) {
+			return true
+		}
+	}
+	return false
 }
 
 // Catalog describes all tables, since the binlog has them all.
@@ -94,82 +123,4 @@ func (m *method) describe(ctx context.Context, view *logView, ignoresCase bool) 
 	err = m.db.readForeignKeys(ctx, view, tables)
 	catalog.ForeignKeys = view.foreignKeys
 	return catalog, err
-}
-
-// readForeignKeys finds the actions that lead to some tables, from whichever database.
-func (d *Database) readForeignKeys(ctx context.Context, view *logView, tables []*source.Origin) error {
-	view.foreignKeys = source.ForeignKeys{}
-	// known holds the tables that are queued. Each parent is, since MariaDB lists no foreign key to a user with rights by column.
-	known := map[schema.TableName]bool{}
-	var isForeign bool
-	err := d.read(ctx, tables, aspect{
-		view: "key_column_usage", columns: "referenced_table_name IS NOT NULL", order: "1", into: []any{&isForeign},
-		add: func(table *source.Origin) {
-			if isForeign {
-				known[table.Name] = true
-			}
-		},
-	})
-	versioned := map[schema.TableName]bool{}
-	for queue := slices.SortedFunc(maps.Keys(known), schema.TableName.Compare); len(queue) > 0 && err == nil; queue = queue[1:] {
-		var keys []*source.ForeignKey
-		if keys, versioned[queue[0]], err = d.foreignKeysOf(ctx, view, queue[0]); is(err, deniedOnDatabase, deniedOnTable) {
-			view.unreadable, err = append(view.unreadable, queue[0]), nil
-		}
-		for _, key := range keys {
-			view.foreignKeys[key.Parent] = append(view.foreignKeys[key.Parent], key)
-			if !known[key.Parent] {
-				known[key.Parent], queue = true, append(queue, key.Parent)
-			}
-		}
-	}
-	for parent, keys := range view.foreignKeys {
-		for _, key := range keys {
-			key.VersionedParent = versioned[parent]
-		}
-	}
-	return err
-}
-
-// foreignKeysOf reads a table's definition, since MariaDB keeps the actions in information_schema from a user who only reads.
-func (d *Database) foreignKeysOf(ctx context.Context, view *logView, table schema.TableName) (keys []*source.ForeignKey, versioned bool, err error) {
-	err = d.each(ctx, "read the foreign keys of "+table.String(), "SHOW CREATE TABLE "+quoteTable(table), nil, func(rows *sql.Rows) error {
-		var name, definition string
-		err := rows.Scan(&name, &definition)
-		keys, versioned = statement.ForeignKeys(table, definition), statement.IsVersioned(definition)
-		return err
-	})
-	for _, key := range keys {
-		key.Parent = view.spell(key.Parent)
-	}
-	if is(err, noSuchTable, noSuchDatabase) {
-		return nil, false, nil
-	}
-	return keys, versioned, err
-}
-
-// checkParents refuses a table into which an unknown cascade could lead.
-func checkParents(t *source.Table) error {
-	view := feedOf(t.Origin).log
-	for _, parent := range view.unreadable {
-		if slices.ContainsFunc(view.foreignKeys.Below(parent), func(c source.Cascade) bool { return c.Key.Child == t.Origin.Name }) {
-			return fault.New(fault.SourceRights, "foreign keys cascade from %s into %s, and the user cannot see what cascades into the first", parent, t.Name).
-				Fix("GRANT SELECT ON %s to the source's user", quoteTable(parent))
-		}
-	}
-	return nil
-}
-
-// copyName matches what gh-ost and pt-online-schema-change call their tables, around the name of the one that they alter.
-var copyName = regexp.MustCompile(`^_+(.+?)(?:_\d{14})?_(?:gho|ghc|del|new|old)$`)
-
-// isCopy reports whether an online schema change has made a table for another of some.
-func isCopy(name string, exists func(string) bool) bool {
-	found := copyName.FindStringSubmatch(name)
-	return found != nil && exists(found[1])
-}
-
-func notLogged(table schema.TableName) error {
-	return fault.New(fault.NotCaptured, "%s is named like the copy that an online schema change makes of a table, so its changes are not read", table).
-		Fix("rename it, or give it `capture: column` or `capture: compare`")
 }

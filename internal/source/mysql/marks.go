@@ -31,7 +31,7 @@ func (m marks) times() overlap.Column {
 
 // within leaves out what is no time of a write, such as a zero date. Only a comparison finds those rows.
 func (m marks) within(above, through int64) condition {
-	ref := "t." + quote(m.feed.mark().name)
+	ref := "t." + Quote(m.feed.mark().name)
 	expression, low := timeOperand(overlap.TimeOf(above))
 	_, high := timeOperand(overlap.TimeOf(through))
 	return condition{
@@ -43,7 +43,7 @@ func (m marks) within(above, through int64) condition {
 func (m marks) begin(ctx context.Context) (source.Watermark, error) {
 	return m.times().Begin(ctx, func(through int64) (highest int64, err error) {
 		name, where := m.feed.origin.Name, m.within(0, through)
-		statement := fmt.Sprintf("SELECT t.%[1]s FROM %[2]s t WHERE %[3]s ORDER BY t.%[1]s DESC LIMIT 1", quote(m.feed.mark().name), quoteTable(name), where.sql)
+		statement := fmt.Sprintf("SELECT t.%[1]s FROM %[2]s t WHERE %[3]s ORDER BY t.%[1]s DESC LIMIT 1", Quote(m.feed.mark().name), QuoteTable(name), where.sql)
 		err = m.db.each(ctx, "read a mark of "+name.String(), statement, where.args, func(rows *sql.Rows) error {
 			var text string
 			err := rows.Scan(&text)

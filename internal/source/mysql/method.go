@@ -29,10 +29,7 @@ func (d *Database) Source(ctx context.Context) (*source.Source, error) {
 	}
 	m := &method{db: d, charsets: charsets{db: d}}
 	s := &source.Source{Database: d, Log: rules.Binlog, Method: m, History: m, Monitor: m, Poller: poller{d}}
-	s.Unready = d.withLog(ctx, func(c *logConn) error {
-		_, err := c.checkSettings(ctx)
-		return err
-	})
+	s.Unready = d.checkLog(ctx)
 	if s.Unready != nil && !fault.Permanent(s.Unready) {
 		return nil, s.Unready
 	}
@@ -75,36 +72,6 @@ func checkLoggedForms(t *source.Table) error {
 		}
 	}
 	return nil
-}
-
-func (m *method) Begin(ctx context.Context, from *source.Point) (at source.Progress, err error) {
-	server, err := m.db.Server(ctx)
-	if err != nil {
-		return at, err
-	}
-	err = m.db.withLog(ctx, func(c *logConn) error {
-		if _, err := c.checkSettings(ctx); err != nil {
-			return err
-		}
-		r, purged, err := m.seek(ctx, c, targetOf(from, server))
-		if err != nil {
-			return err
-		}
-		defer r.Close()
-		at = progressOf(r, server.UTCOffset)
-		switch {
-		case purged:
-			return fault.Settings("LSNFLOW_START_FROM lies before the server's oldest binlog file").Fix("unset the setting to load every table")
-		case from != nil && (from.LSN.Compare(at.LSN.Next()) > 0 || from.Clock(server).After(server.Clock)):
-			return fault.Settings("LSNFLOW_START_FROM lies ahead of the source, which is at LSN %s", at.LSN).Fix("check that it is from this server")
-		case from == nil:
-			at.Clock = server.Clock
-		case from.GTIDs != "" && from.GTIDs != at.Binlog.GTIDs:
-			return startsElsewhere(at)
-		}
-		return nil
-	})
-	return at, err
 }
 
 func (m *method) Assess(ctx context.Context, at source.Progress, tables []source.Subject) (standings []source.Standing, err error) {

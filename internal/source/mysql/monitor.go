@@ -19,10 +19,7 @@ const (
 )
 
 func (m *method) Health(ctx context.Context) (source.Health, error) {
-	err := m.db.withLog(ctx, func(c *logConn) error {
-		_, err := c.checkSettings(ctx)
-		return err
-	})
+	err := m.db.checkLog(ctx)
 	if problem, is := errors.AsType[*fault.Problem](err); is && fault.Permanent(err) {
 		return source.Health{State: source.CaptureStopped, Reason: problem.Cause, Fix: problem.Remedy}, nil
 	}

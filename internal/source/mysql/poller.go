@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
@@ -34,18 +33,7 @@ func (p poller) Describe(ctx context.Context, catalog *source.Catalog, choose fu
 	if err != nil {
 		return err
 	}
-	var polled []*source.Origin
-	for _, origin := range slices.Concat(catalog.Tables, views) {
-		capture := choose(origin)
-		if !capture.Polls() {
-			continue
-		}
-		*origin = source.Origin{ID: origin.ID, Engine: origin.Engine, Name: origin.Name, View: origin.View, Tracked: origin.Tracked, Capture: capture}
-		polled = append(polled, origin)
-		if origin.View {
-			catalog.Tables = append(catalog.Tables, origin)
-		}
-	}
+	polled := catalog.TakePolled(views, choose)
 	sortByName(catalog.Tables)
 	return p.db.describe(ctx, polled)
 }
@@ -72,9 +60,8 @@ func (p poller) Check(ctx context.Context, t *source.Table, _ bool) error {
 	if err := unready(t.Origin); err != nil {
 		return err
 	}
-	if t.Keyless() {
-		return fault.New(fault.Key, "%s has no key, and `capture: %s` needs one", t.Name, t.Origin.Capture.Method).
-			Fix("name the columns that identify a row as its `key` in the table file")
+	if err := t.CheckKeyed(); err != nil {
+		return err
 	}
 	return errors.Join(checkKeyTypes(t), t.CheckSize(t.Origin.Rows/2), p.db.checkRights(ctx, t.Origin))
 }
@@ -131,5 +118,5 @@ func checkMarkIndex(origin *source.Origin) error {
 		return nil
 	}
 	return fault.New(fault.Advice, "no index begins with %s.%s, so each poll scans the table", origin.Name, name).
-		Fix("run CREATE INDEX lsnflow_poll ON %s (%s)", quoteTable(origin.Name), quote(name))
+		Fix("run CREATE INDEX lsnflow_poll ON %s (%s)", QuoteTable(origin.Name), Quote(name))
 }

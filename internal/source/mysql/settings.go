@@ -18,15 +18,23 @@ import (
 const (
 	withoutBinlog = "give the tables `capture: column` or `capture: compare` in the table file, and leave out any others with " +
 		"LSNFLOW_TABLES (docs/sources/mysql.md)"
-	grants = "REPLICATION SLAVE, REPLICATION CLIENT"
+	// LogGrants let a user read the binlog.
+	LogGrants = "REPLICATION SLAVE, REPLICATION CLIENT"
 )
 
 // variables holds the server's global ones by name. It lacks those that the server does not have.
 type variables map[string]string
 
+// Setting is a global variable, with its value and the one that it needs.
+type Setting struct {
+	Variable, Is, Needs string
+	// lapses is true if another value leaves changes out, and the log keeps no trace of them.
+	lapses bool
+}
+
 // requirements holds the values without which the binlog lacks changes, or what it takes to read them.
 var requirements = []Setting{
-	{Variable: "log_bin", Needs: "ON"},
+	{Variable: "log_bin", Needs: "ON", lapses: true},
 	{Variable: "binlog_format", Needs: "ROW"},
 	{Variable: "binlog_row_image", Needs: "FULL"},
 	{Variable: "binlog_row_metadata", Needs: "FULL"},
@@ -36,7 +44,7 @@ var requirements = []Setting{
 
 func (c *logConn) variables(ctx context.Context) (variables, error) {
 	names := []string{
-		"enforce_gtid_consistency", "read_only", "log_slave_updates", "log_replica_updates", "gtid_binlog_pos", "gtid_slave_pos",
+		"read_only", "log_slave_updates", "log_replica_updates", "gtid_binlog_pos", "gtid_slave_pos",
 		"lower_case_table_names", "binlog_expire_logs_seconds", "binlog_expire_logs_auto_purge", "expire_logs_days", "sync_binlog",
 		"gtid_strict_mode", "replica_preserve_commit_order", "slave_preserve_commit_order", "partial_revokes",
 	}
@@ -54,11 +62,12 @@ func (c *logConn) variables(ctx context.Context) (variables, error) {
 func (v variables) unmet() (settings []Setting) {
 	for _, r := range requirements {
 		if value, has := v[r.Variable]; has && value != r.Needs {
-			settings = append(settings, Setting{Variable: r.Variable, Is: value, Needs: r.Needs})
+			r.Is = value
+			settings = append(settings, r)
 		}
 	}
 	if v.logsNoReplication() && v.isReplica() {
-		settings = append(settings, Setting{Variable: "log_slave_updates", Is: "OFF on this replica", Needs: "ON"})
+		settings = append(settings, Setting{Variable: "log_slave_updates", Is: "OFF on this replica", Needs: "ON", lapses: true})
 	}
 	return settings
 }
@@ -93,6 +102,14 @@ func (v variables) retention() time.Duration {
 	return time.Duration(days * 24 * float64(time.Hour))
 }
 
+// checkLog is checkSettings on a connection of its own.
+func (d *Database) checkLog(ctx context.Context) error {
+	return d.withLog(ctx, func(c *logConn) error {
+		_, err := c.checkSettings(ctx)
+		return err
+	})
+}
+
 // checkSettings refuses a server whose binlog would not have each change of the database in full.
 func (c *logConn) checkSettings(ctx context.Context) (variables, error) {
 	v, err := c.variables(ctx)
@@ -100,14 +117,15 @@ func (c *logConn) checkSettings(ctx context.Context) (variables, error) {
 		return nil, err
 	}
 	var wrong []string
+	lapsed := false
 	for _, s := range v.unmet() {
+		lapsed = lapsed || s.lapses
 		wrong = append(wrong, fmt.Sprintf("%s is %s, and must be '%s'", s.Variable, s.Is, s.Needs))
 	}
 	if len(wrong) > 0 {
 		stop := fault.New(fault.NotCaptured, "the server's binlog cannot serve: %s", strings.Join(wrong, "; ")).
 			Fix("%s, or %s", askForScript(c.db.name), withoutBinlog)
-		// What the other settings leave out shows in the log.
-		if v.isOff("log_bin") || v.logsNoReplication() && v.isReplica() {
+		if lapsed {
 			return v, &source.LapseError{Cause: "the server has run without logging its changes", Stop: stop}
 		}
 		return v, stop
@@ -132,7 +150,7 @@ func (d *Database) explainLog(err error) error {
 		return err
 	}
 	return fault.New(fault.SourceRights, "user %s may not read the server's binlog", d.address.user).
-		Fix("GRANT %s ON *.* to it, or %s", grants, withoutBinlog)
+		Fix("GRANT %s ON *.* to it, or %s", LogGrants, withoutBinlog)
 }
 
 // shortRetention leaves too little time to mend a pipeline that stops on a Friday.

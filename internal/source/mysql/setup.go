@@ -26,9 +26,6 @@ type SetUp struct {
 	GrantsHaveWildcards bool
 }
 
-// Setting is a global variable, with its value and the one that it needs.
-type Setting struct{ Variable, Is, Needs string }
-
 // ConnectToServer is Connect for a user who may have no right in the database yet, and then sees none of its tables.
 func ConnectToServer(ctx context.Context, url string) (*Database, error) {
 	a, err := parseAddress(url)
@@ -79,17 +76,4 @@ func (d *Database) Ancestors(ctx context.Context, tables []*source.Origin) (ance
 	view := new(logView)
 	err = d.readForeignKeys(ctx, view, tables)
 	return slices.SortedFunc(maps.Keys(view.foreignKeys), schema.TableName.Compare), view.unreadable, err
-}
-
-// Quote returns name as an identifier, whatever it holds.
-func Quote(name string) string { return quote(name) }
-
-// checkDefinition refuses a user who has a right to each column and none to the table, and so sees none of its foreign keys.
-func (d *Database) checkDefinition(ctx context.Context, table schema.TableName) error {
-	_, _, err := d.foreignKeysOf(ctx, new(logView), table)
-	if is(err, deniedOnTable) {
-		return fault.New(fault.SourceRights, "user %s cannot see the foreign keys of %s, so a cascade into it would be missed", d.address.user, table).
-			Fix("GRANT SELECT ON %s to it, for the whole table and not by columns", quoteTable(table))
-	}
-	return err
 }

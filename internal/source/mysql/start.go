@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"context"
 	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
@@ -38,6 +39,36 @@ func pointAfter(text string) *source.Point {
 		return nil
 	}
 	return &source.Point{LSN: set.LSN().Next(), GTIDs: set.String()}
+}
+
+func (m *method) Begin(ctx context.Context, from *source.Point) (at source.Progress, err error) {
+	server, err := m.db.Server(ctx)
+	if err != nil {
+		return at, err
+	}
+	err = m.db.withLog(ctx, func(c *logConn) error {
+		if _, err := c.checkSettings(ctx); err != nil {
+			return err
+		}
+		r, purged, err := m.seek(ctx, c, targetOf(from, server))
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		at = progressOf(r, server.UTCOffset)
+		switch {
+		case purged:
+			return fault.Settings("LSNFLOW_START_FROM lies before the server's oldest binlog file").Fix("unset the setting to load every table")
+		case from != nil && (from.LSN.Compare(at.LSN.Next()) > 0 || from.Clock(server).After(server.Clock)):
+			return fault.Settings("LSNFLOW_START_FROM lies ahead of the source, which is at LSN %s", at.LSN).Fix("check that it is from this server")
+		case from == nil:
+			at.Clock = server.Clock
+		case from.GTIDs != "" && from.GTIDs != at.Binlog.GTIDs:
+			return startsElsewhere(at)
+		}
+		return nil
+	})
+	return at, err
 }
 
 // startsElsewhere refuses a set that has the size of some part of the server's history, and other transactions.

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
@@ -32,4 +33,8 @@ func (d *Database) checkTextDates(ctx context.Context) error {
 	}
 	return fault.Settings("%s in %s matches no DATE, DATETIME or TIMESTAMP column that the user can see: %s",
 		textDatesOption, setting, fault.Few(unmatched.Texts())).Fix("correct it, as TABLE.COLUMN, or take it out")
+}
+
+func textDatesRemedy(table schema.TableName, column string) string {
+	return fmt.Sprintf("publish the column as text with %s=%s.%s in %s", textDatesOption, table, column, setting)
 }

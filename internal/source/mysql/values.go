@@ -23,7 +23,7 @@ const (
 // a text is read as a byte that no text has. So is a key that would not lead back to its row, as where a character set has
 // one character twice.
 func (c declaration) selected(inKey bool) string {
-	ref := quote(c.name)
+	ref := Quote(c.name)
 	if !c.isText() || slices.Contains([]string{"utf8mb4", "utf8mb3", "utf8", "latin1"}, c.charset) {
 		return ref
 	}
@@ -131,7 +131,7 @@ func (c declaration) operand(column schema.Column, v schema.Value) (expression s
 }
 
 func (c declaration) textOperand(v schema.Value) (expression string, argument any) {
-	return fmt.Sprintf("CONVERT(CONVERT(UNHEX(?) USING utf8mb4) USING %s) COLLATE %s", c.charset, quote(c.collation)), hex.EncodeToString([]byte(v.Text()))
+	return fmt.Sprintf("CONVERT(CONVERT(UNHEX(?) USING utf8mb4) USING %s) COLLATE %s", c.charset, Quote(c.collation)), hex.EncodeToString([]byte(v.Text()))
 }
 
 // castText keeps its argument a text until the cast. MySQL would convert a bare one by other rules, and change a long TIME.

@@ -60,23 +60,12 @@ func (p *Poller) Describe(ctx context.Context, catalog *source.Catalog, choose f
 	if err != nil {
 		return err
 	}
-	var polled []*source.Origin
-	for _, origin := range slices.Concat(catalog.Tables, views) {
-		capture := choose(origin)
-		if !capture.Polls() {
-			continue
-		}
-		// The log's catalog may have described it already.
-		*origin = source.Origin{
-			ID: origin.ID, Name: origin.Name, View: origin.View, Tracked: origin.Tracked, Modified: origin.Modified, Capture: capture, Feed: new(Feed),
-		}
-		polled = append(polled, origin)
-		if origin.View {
-			catalog.Tables = append(catalog.Tables, origin)
-		}
-	}
+	polled := catalog.TakePolled(views, choose)
 	if len(polled) == 0 {
 		return nil
+	}
+	for _, origin := range polled {
+		origin.Feed = new(Feed)
 	}
 	if err := p.db.Respell(ctx, polled); err != nil {
 		return err
@@ -99,10 +88,7 @@ func (p *Poller) complete(origin *source.Origin) {
 		origin.Columns[i].ForeignCodePage = false
 	}
 	feed, m := FeedOf(origin), p.method(origin)
-	feed.pin = m.pin()
-	if marked, hasMark := m.(interface{ mark() source.Column }); hasMark {
-		feed.overlaps = isTime(marked.mark().Type)
-	}
+	feed.pin, feed.overlaps = m.pin(), isTime(m.mark().Type)
 }
 
 func capturedBy(method rules.Method, tables []*source.Origin) []*source.Origin {

@@ -34,7 +34,7 @@ func (p *Poller) Diagnose(ctx context.Context, report *fault.Report, tables []*s
 			continue
 		}
 		tracks = tracks || t.Origin.Capture.Method == rules.Tracking
-		if marked, hasMark := p.method(t.Origin).(interface{ mark() source.Column }); hasMark && isRowversion(marked.mark().Type) {
+		if isRowversion(p.method(t.Origin).mark().Type) {
 			versioned = append(versioned, t.Name.String())
 		}
 		if report.Passed("rights", p.checkRights(ctx, t)) {
@@ -154,13 +154,12 @@ func (p *Poller) checkRetention(ctx context.Context, report *fault.Report) {
 // checkOpenTransactions needs no right, as it only watches whether the lowest open rowversion moves.
 func (p *Poller) checkOpenTransactions(ctx context.Context, report *fault.Report, tables []string) {
 	const check = "rowversions"
-	m := marks{db: p.db}
-	first, err := m.readVersions(ctx)
+	first, err := readVersions(ctx, p.db)
 	held := err == nil && first.awaited() != 0
 	for end := time.Now().Add(openFor); held && time.Now().Before(end); {
 		var now versions
 		if err = retry.Sleep(ctx, openFor/10); err == nil {
-			now, err = m.readVersions(ctx)
+			now, err = readVersions(ctx, p.db)
 		}
 		held = err == nil && now.settled == first.settled
 	}

@@ -19,8 +19,8 @@ type marks struct {
 	db     *sqlserver.Database
 	object schema.TableName
 	column source.Column
-	// zone is that of a time without one.
-	zone    zone
+	// inUTC is false if a time without a zone may be on the server's wall clock.
+	inUTC   bool
 	overlap time.Duration
 }
 
@@ -42,7 +42,7 @@ func (m marks) begin(ctx context.Context) (source.Watermark, error) {
 	if isTime(m.column.Type) {
 		return m.beginTimes(ctx)
 	}
-	versions, err := m.readVersions(ctx)
+	versions, err := readVersions(ctx, m.db)
 	return source.Watermark{Mark: versions.settled}, err
 }
 
@@ -51,7 +51,7 @@ func (m marks) rewound(ctx context.Context, at source.Watermark) (bool, error) {
 	if isTime(m.column.Type) {
 		return false, nil
 	}
-	versions, err := m.readVersions(ctx)
+	versions, err := readVersions(ctx, m.db)
 	return err == nil && versions.last < at.Mark, err
 }
 
@@ -61,7 +61,7 @@ func (m marks) poll(ctx context.Context, t *source.Table, from source.Watermark,
 		return m.pollTimes(ctx, t, from, limit)
 	}
 	// The bound is taken first, in a statement of its own. Numbers are not taken in commit order, and none below it is still open.
-	versions, err := m.readVersions(ctx)
+	versions, err := readVersions(ctx, m.db)
 	switch {
 	case err != nil:
 		return source.Poll{}, err
@@ -89,9 +89,9 @@ func (v versions) awaited() int64 {
 	return 0
 }
 
-func (m marks) readVersions(ctx context.Context) (versions, error) {
+func readVersions(ctx context.Context, db *sqlserver.Database) (versions, error) {
 	var active, last []byte
-	if err := m.db.One(ctx, "read the lowest open rowversion", "SELECT MIN_ACTIVE_ROWVERSION(), @@DBTS", nil, &active, &last); err != nil {
+	if err := db.One(ctx, "read the lowest open rowversion", "SELECT MIN_ACTIVE_ROWVERSION(), @@DBTS", nil, &active, &last); err != nil {
 		return versions{}, err
 	}
 	return versions{last: versionNumber(last), settled: versionNumber(active) - 1}, nil

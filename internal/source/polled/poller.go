@@ -23,6 +23,8 @@ func New(db *sqlserver.Database) *Poller { return &Poller{db: db} }
 type method interface {
 	// pin identifies what a watermark is counted in.
 	pin() source.Pin
+	// mark is the rowversion or the time that polls go by, or else the zero value.
+	mark() source.Column
 	// unready says why the table cannot be polled, or is nil.
 	unready() *fault.Problem
 	check(ctx context.Context, t *source.Table) error
@@ -88,9 +90,8 @@ func (p *Poller) Check(ctx context.Context, t *source.Table, acceptRowSecurity b
 	if problem := m.unready(); problem != nil {
 		return problem
 	}
-	if t.Keyless() {
-		return fault.New(fault.Key, "%s has no key, and `capture: %s` needs one", t.Name, t.Origin.Capture.Method).
-			Fix("name the columns that identify a row as its `key` in the table file")
+	if err := t.CheckKeyed(); err != nil {
+		return err
 	}
 	problems := []error{
 		p.db.CheckName(ctx, t), sqlserver.CheckKeyTypes(t), t.CheckSize(t.Origin.Rows), p.checkMasks(ctx, t), m.check(ctx, t),
@@ -118,6 +119,7 @@ func checkPrimary(ctx context.Context, db *sqlserver.Database, t *source.Table) 
 type compare struct{}
 
 func (compare) pin() source.Pin                                 { return source.Pin{Name: string(rules.Compare)} }
+func (compare) mark() source.Column                             { return source.Column{} }
 func (compare) unready() *fault.Problem                         { return nil }
 func (compare) check(context.Context, *source.Table) error      { return nil }
 func (compare) begin(context.Context) (source.Watermark, error) { return source.Watermark{}, nil }

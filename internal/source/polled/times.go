@@ -10,14 +10,6 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// zone says which of the server's clocks a column may go by.
-type zone int
-
-const (
-	eitherClock zone = iota
-	utcClock
-)
-
 func (m marks) times() overlap.Column {
 	step := time.Second / time.Duration(math.Pow10(m.column.Type.Scale))
 	switch m.column.Type.Name {
@@ -26,7 +18,7 @@ func (m marks) times() overlap.Column {
 	case "datetime":
 		step = 4 * time.Millisecond
 	}
-	local := m.zone == eitherClock && m.column.Type.Kind() == schema.KindDateTime
+	local := !m.inUTC && m.column.Type.Kind() == schema.KindDateTime
 	return overlap.Column{Server: m.db.Server, MayBeLocal: local, Overlap: m.overlap, Step: step}
 }
 

@@ -38,6 +38,8 @@ var (
 
 func (k tracking) pin() source.Pin { return source.Pin{Name: string(rules.Tracking), ID: k.origin.ID} }
 
+func (tracking) mark() source.Column { return source.Column{} }
+
 func (k tracking) unready() *fault.Problem {
 	if k.origin.View {
 		return viewError(k.origin)
@@ -48,8 +50,8 @@ func (k tracking) unready() *fault.Problem {
 	return nil
 }
 
-// CheckTrackedKey refuses any key but the primary key, which is all that Change Tracking keeps of a deleted row.
-func CheckTrackedKey(t *source.Table) error {
+// checkTrackedKey refuses any key but the primary key, which is all that Change Tracking keeps of a deleted row.
+func checkTrackedKey(t *source.Table) error {
 	if primary := primaryKey(t.Origin); len(primary) == len(t.Key) && !t.KeysMayOverlap() {
 		return nil
 	}
@@ -65,7 +67,7 @@ func primaryKey(origin *source.Origin) []source.Column {
 }
 
 func (k tracking) check(ctx context.Context, t *source.Table) error {
-	return errors.Join(CheckTrackedKey(t), checkPrimary(ctx, k.db, t))
+	return errors.Join(checkTrackedKey(t), checkPrimary(ctx, k.db, t))
 }
 
 // trackingState is a table's at one moment.

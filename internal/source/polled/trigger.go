@@ -44,7 +44,7 @@ func logMark(log *source.Origin) source.Column {
 
 func (g trigger) marks() marks {
 	m := marksOf(g.db, FeedOf(g.origin).Trigger.Log.Name, g.mark(), g.origin.Capture)
-	m.zone = utcClock
+	m.inUTC = true
 	return m
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A MySQL column has the Type that holds its values. Where that says too little, its SourceType is MySQL's own
@@ -32,7 +33,9 @@ func mysqlFormOf(column Column, inKey bool, mode Mode) form {
 		return formOf(Type{Name: "float"}, mode)
 	case kind == KindDateTimeOffset && mode == Debezium && !inKey:
 		// Debezium's changes have all of a TIMESTAMP's digits. A key's bytes must stay the same when it gets more.
-		f.encode = isoForm(f.avro, timeLayout(KindDateTime, column.Type.Scale)+"Z07:00").encode
+		f.encode = func(dst []byte, v Value) ([]byte, bool) {
+			return appendBytes(dst, append(appendDateTime(make([]byte, 0, len(time.RFC3339Nano)), v, column.Type.Scale), 'Z')), true
+		}
 	case name == MySQLYear && kind == KindInt:
 		f.avro = timeType("int", "Year")
 	case name == "time" && kind == KindString:

@@ -87,6 +87,17 @@ func TestAZeroDateInTheBinlogStopsTheProducerUntilItIsCorrected(t *testing.T) {
 	})
 }
 
+func TestTextDatesAreLoggedAsTheServerPrintsThem(t *testing.T) {
+	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
+		p.exec("CREATE TABLE T (id int PRIMARY KEY, d datetime(3), s timestamp(2) NULL)")
+		p.set("SOURCE_URL=" + p.URL + "?text_dates=T.*")
+		p.sync()
+		p.execWith("time_zone", "'+02:00'", "INSERT T VALUES (1, '2020-01-02 03:04:05.6', '2020-01-02 03:04:05'), (2, '1969-01-02', 0), (3, '2020-00-15', NULL)")
+		p.syncWithoutReads()
+		p.expect("T", "1|2020-01-02 03:04:05.600|2020-01-02 01:04:05.00", "2|1969-01-02 00:00:00.000|0000-00-00 00:00:00.00", "3|2020-00-15 00:00:00.000|NULL")
+	})
+}
+
 func TestATableMovesBetweenPollsAndTheBinlog(t *testing.T) {
 	fromEachMySQL(t, func(t *testing.T, p mysqlPipeline) {
 		p.exec("CREATE TABLE T (id int PRIMARY KEY)", "INSERT T VALUES (0)")

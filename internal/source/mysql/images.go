@@ -35,15 +35,16 @@ type wanted struct {
 	column   schema.Column
 	declared declaration
 	inKey    bool
+	// onlySigned is set for a BIGINT UNSIGNED whose upper half the events' format has no room for.
+	onlySigned bool
 }
 
 func (m *method) bindTable(ctx context.Context, t *source.Table, logged *binlog.Table) (*binding, error) {
 	columns := make([]wanted, len(t.Columns))
 	for i, column := range t.Columns {
-		columns[i] = wanted{column.Name, column, declarationOf(t, i), slices.Contains(t.Key, i)}
-		if t.DebeziumMode && column.SourceType == schema.MySQLUnsignedBigint {
-			// Debezium's format has no room for the upper half, either.
-			columns[i].declared.onlySigned = true
+		columns[i] = wanted{
+			name: column.Name, column: column, declared: declarationOf(t, i), inKey: slices.Contains(t.Key, i),
+			onlySigned: t.DebeziumMode && column.SourceType == schema.MySQLUnsignedBigint,
 		}
 	}
 	return m.bind(ctx, columns, logged)

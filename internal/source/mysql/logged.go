@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	types "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
@@ -19,7 +20,8 @@ import (
 // loggedForm is a column's type as the binlog has it.
 type loggedForm struct {
 	// kind is one of the protocol's types. A CHAR, an ENUM and a SET each have their own.
-	kind byte
+	kind     byte
+	unsigned bool
 	// charset is nil for what is no string. labels are an ENUM's or a SET's, in that character set.
 	charset *charset
 	labels  []string
@@ -32,7 +34,7 @@ func formOf(logged *binlog.Table, place int) loggedForm {
 	case m.IsSetColumn(place):
 		return loggedForm{kind: types.MYSQL_TYPE_SET, labels: m.SetStrValueMap()[place]}
 	default:
-		return loggedForm{kind: m.ColumnType[place]}
+		return loggedForm{kind: m.ColumnType[place], unsigned: logged.Unsigned[place]}
 	}
 }
 
@@ -59,7 +61,7 @@ func (f loggedForm) reader(ctx context.Context, w wanted) valueReader {
 	}
 	switch f.kind {
 	case types.MYSQL_TYPE_TINY, types.MYSQL_TYPE_SHORT, types.MYSQL_TYPE_INT24, types.MYSQL_TYPE_LONG, types.MYSQL_TYPE_LONGLONG, types.MYSQL_TYPE_YEAR:
-		return func(v any) (schema.Value, error) { return readInteger(v, kind, declared.onlySigned) }
+		return f.readInteger(kind, w.onlySigned)
 	case types.MYSQL_TYPE_FLOAT, types.MYSQL_TYPE_DOUBLE:
 		read := reader(w.column.Type)
 		return func(v any) (schema.Value, error) { return fitting(read(v)) }
@@ -105,20 +107,27 @@ func textOf(v any) string {
 	return text
 }
 
-func readInteger(v any, kind schema.Kind, onlySigned bool) (schema.Value, error) {
-	var signed int64
-	switch number := reflect.ValueOf(v); {
-	case number.CanInt():
-		signed = number.Int()
-	case number.Uint() <= math.MaxInt64:
-		signed = int64(number.Uint())
-	default:
-		return fitting(schema.TextValue(strconv.FormatUint(number.Uint(), 10)), kind == schema.KindDecimal && !onlySigned)
+// integerBits holds the size of each type that can be unsigned.
+var integerBits = map[byte]int{
+	types.MYSQL_TYPE_TINY: 8, types.MYSQL_TYPE_SHORT: 16, types.MYSQL_TYPE_INT24: 24, types.MYSQL_TYPE_LONG: 32, types.MYSQL_TYPE_LONGLONG: 64,
+}
+
+func (f loggedForm) readInteger(kind schema.Kind, onlySigned bool) valueReader {
+	mask := uint64(math.MaxUint64) >> (64 - integerBits[f.kind])
+	return func(v any) (schema.Value, error) {
+		number := reflect.ValueOf(v).Int()
+		if f.unsigned && number < 0 {
+			unsigned := uint64(number) & mask
+			if unsigned > math.MaxInt64 {
+				return fitting(schema.TextValue(strconv.FormatUint(unsigned, 10)), kind == schema.KindDecimal && !onlySigned)
+			}
+			number = int64(unsigned)
+		}
+		if kind == schema.KindDecimal {
+			return schema.TextValue(strconv.FormatInt(number, 10)), nil
+		}
+		return fitting(schema.IntValue(number), kind == schema.KindInt)
 	}
-	if kind == schema.KindDecimal {
-		return schema.TextValue(strconv.FormatInt(signed, 10)), nil
-	}
-	return fitting(schema.IntValue(signed), kind == schema.KindInt)
 }
 
 func readBits(v any, width int) (schema.Value, error) {
@@ -130,13 +139,21 @@ func readBits(v any, width int) (schema.Value, error) {
 	return fitting(schema.TextValue(string(whole[8-(width+7)/8:])), uint64(bits)>>width == 0)
 }
 
-// readClock gives a text just the digits that its column has.
+// readClock gives a text just the digits that its column has. The library leaves a TIME as text, and a date that is early
+// or off the calendar.
 func readClock(kind schema.Kind, scale int) valueReader {
 	return func(v any) (schema.Value, error) {
-		if kind != schema.KindString {
-			return fitting(fromBytes(textOf(v), kind))
+		text := textOf(v)
+		moment, isMoment := v.(time.Time)
+		switch {
+		case kind != schema.KindString && isMoment:
+			return schema.TimeValue(moment.UTC()), nil
+		case kind != schema.KindString:
+			return fitting(fromBytes(text, kind))
+		case isMoment:
+			text = moment.UTC().Format(dateTimeLayout)
 		}
-		whole, fraction, _ := strings.Cut(textOf(v), ".")
+		whole, fraction, _ := strings.Cut(text, ".")
 		fraction += "000000"
 		return fitting(schema.TextValue(strings.TrimSuffix(whole+"."+fraction[:scale], ".")), strings.Trim(fraction[scale:], "0") == "")
 	}

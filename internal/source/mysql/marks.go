@@ -57,7 +57,7 @@ func (m marks) begin(ctx context.Context) (source.Watermark, error) {
 // markOf takes a time, or its text. It is zero for a text that is none.
 func markOf(value schema.Value) int64 {
 	if value.Text() != "" {
-		value, _ = parseTime(dateTimeLayout, value.Text())
+		value, _ = parseDateTime(value.Text())
 	}
 	return value.Int()
 }

@@ -30,8 +30,6 @@ type declaration struct {
 	extra              string
 	// asText is set for a date that is published as the server prints it.
 	asText bool
-	// onlySigned is set for a BIGINT UNSIGNED whose upper half cannot be published.
-	onlySigned bool
 }
 
 func (c declaration) is(dataTypes ...string) bool { return slices.Contains(dataTypes, c.dataType) }

@@ -70,15 +70,18 @@ func fromBytes(text string, kind schema.Kind) (schema.Value, bool) {
 	case schema.KindGUID:
 		return schema.TextValue(strings.ToUpper(text)), true
 	case schema.KindDate:
-		return parseTime(time.DateOnly, text)
+		return parseDateTime(text + " 00:00:00")
 	case schema.KindDateTime, schema.KindDateTimeOffset:
-		return parseTime(dateTimeLayout, text)
+		return parseDateTime(text)
 	}
 	return schema.Value{}, false
 }
 
-func parseTime(layout, text string) (schema.Value, bool) {
-	moment, err := time.Parse(layout, text)
+// parseDateTime reads dateTimeLayout by way of RFC 3339, with which package time is several times faster.
+func parseDateTime(text string) (schema.Value, bool) {
+	date, clock, _ := strings.Cut(text, " ")
+	var moment time.Time
+	err := moment.UnmarshalText([]byte(date + "T" + clock + "Z"))
 	return schema.TimeValue(moment), err == nil
 }
 

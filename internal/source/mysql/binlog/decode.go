@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -26,7 +25,9 @@ type Table struct {
 	Name schema.TableName
 	// Map is nil until rows are decoded.
 	Map *replication.TableMapEvent
-	raw []byte
+	// Unsigned holds such columns by their places. Their values come as signed ones, with the same bits.
+	Unsigned map[int]bool
+	raw      []byte
 }
 
 // Rows is what one event holds of a statement's changes.
@@ -63,7 +64,7 @@ func (d *decoder) prepare(format []byte) error {
 	}
 	d.parser, d.tables = replication.NewBinlogParser(), map[uint64]*Table{}
 	d.parser.SetFlavor(d.flavor)
-	d.parser.SetTimestampStringLocation(time.UTC)
+	d.parser.SetParseTime(true)
 	d.parser.SetRenderJSONAsMySQLText(true)
 	d.parser.SetRowsEventDecodeFunc(func(e *replication.RowsEvent, data []byte) error {
 		err := e.Decode(data)
@@ -118,6 +119,8 @@ func (d *decoder) rows(e event, wanted func(*Table, schema.Op) bool) (rows Rows,
 			return rows, nil
 		}
 		table.Map = parsed.Event.(*replication.TableMapEvent)
+		// Given the bitmap, the library would build this map again for each row.
+		table.Unsigned, table.Map.SignednessBitmap = table.Map.UnsignedMap(), nil
 	}
 	if len(table.Map.ColumnName) == 0 || e.kind() == replication.PARTIAL_UPDATE_ROWS_EVENT {
 		return rows, nil

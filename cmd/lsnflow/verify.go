@@ -35,7 +35,7 @@ LSNFLOW_SOURCE_URL.
 Exits 0 if all is equal, 3 on a difference or a problem such as a gap, and 1 if
 some rows cannot be judged yet, as during a load, or wait for a polled table's
 next comparison. --repair queues the keys that differ or wait, and exits 0 if
-every row was judged.`,
+every row was judged and no wrong row is beyond repair.`,
 		Example: `  lsnflow verify
   lsnflow verify dbo.Orders 'sales.*' --rows-per-second 5000
   lsnflow verify --repair`,

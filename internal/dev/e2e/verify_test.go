@@ -252,7 +252,7 @@ func TestVerifyReadsATableWithoutAnIndex(t *testing.T) {
 		p.execAtDestination("T", "UPDATE {table} SET v = 256, own = 1 WHERE id = 2")
 		p.execAtDestination("T", "DELETE FROM {table} WHERE id = 3")
 		manual := []string{"duplicated 1", "extra NULL", "extra 5000000000"}
-		p.expectDifferences(p.verifyTable(0, "--repair"), append(manual, "extra 9", "differing 2 in v", "missing 3")...)
+		p.expectDifferences(p.verifyTable(3, "--repair"), append(manual, "extra 9", "differing 2 in v", "missing 3")...)
 		p.sync()
 		p.expectDifferences(p.verifyTable(3), manual...)
 		p.run(3, "verify").expectMessage("--rebuild")

@@ -195,14 +195,13 @@ func (r *Report) Outcome(repair bool, logger *slog.Logger) error {
 		logger.Info("queued the repairs; run the producer and the consumer, unless they are running, and then verify again", "keys", r.Total.Queued)
 	}
 	const byHand = "delete the rows that no repair can remove, or run `lsnflow consume --rebuild TABLE`"
-	if repair && manual > 0 {
-		logger.Warn(byHand, "rows", manual)
-	}
 	switch {
 	case len(problems) > 0:
 		return fault.New(fault.CheckFailed, "not every table could be compared: %s", strings.Join(problems, "\n"))
 	case r.Verdict == Skipped:
 		return fault.New(fault.CheckFailed, "nothing was compared, since a table without a key has no rows that could be paired")
+	case repair && manual > 0:
+		return fault.New(fault.CheckFailed, "the destination will still differ from the source after the repair").Fix(byHand)
 	case repair && unjudged:
 		return errors.New("not every row could be judged, so some may be left unrepaired; run it again once the report's reasons have passed")
 	case repair:

@@ -30,7 +30,8 @@ func TestVerdictsAndExitCodes(t *testing.T) {
 	}{
 		"rows in flight":            {TableReport{InFlight: 2}, Equal, 0, 0},
 		"a difference":              {TableReport{Missing: 1}, Different, 3, 0},
-		"one that no repair heals":  {TableReport{Duplicated: 1, Manual: 1}, Different, 3, 0},
+		"one that no repair heals":  {TableReport{Duplicated: 1, Manual: 1}, Different, 3, 3},
+		"that, beside a late row":   {TableReport{Extra: 1, Manual: 1, Unjudged: 1}, Different, 3, 3},
 		"an unjudged row":           {TableReport{Unjudged: 1}, Incomplete, 1, 1},
 		"that, and a difference":    {TableReport{Unjudged: 1, Extra: 1}, Different, 3, 1},
 		"a load":                    {TableReport{Unfinished: "loading"}, Incomplete, 1, 1},

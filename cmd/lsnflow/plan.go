@@ -8,6 +8,7 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/config"
 	"github.com/lsnflow/lsnflow/internal/fault"
+	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/internal/inspect/plan"
 )
 
@@ -40,17 +41,25 @@ func (a *app) plan(ctx context.Context, asJSON bool) error {
 		return err
 	}
 	defer s.Close()
-	if a.settings.TableFile != "" && errors.Is(s.ExclusionsErr, fault.ErrSettings) {
-		return s.ExclusionsErr
-	}
-	for _, t := range s.Tables {
-		if t.Origin.Polled() && errors.Is(t.Problem, fault.ErrSettings) {
-			return t.Problem
-		}
+	if err := firstMistake(s); err != nil && a.settings.TableFile != "" {
+		return err
 	}
 	p, err := plan.New(ctx, s)
 	if err != nil {
 		return err
 	}
 	return a.printResult(ctx, p, asJSON)
+}
+
+// firstMistake finds a setting that does not fit the source's tables. The plan only notes it, unless it checks a table file.
+func firstMistake(s *inspect.Survey) error {
+	if errors.Is(s.ExclusionsErr, fault.ErrSettings) {
+		return s.ExclusionsErr
+	}
+	for _, t := range s.Tables {
+		if errors.Is(t.Problem, fault.ErrSettings) {
+			return t.Problem
+		}
+	}
+	return nil
 }

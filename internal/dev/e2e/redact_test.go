@@ -138,6 +138,7 @@ func TestASlipInARulePublishesNothing(t *testing.T) {
 		"where: {v: 1}}\n  - {match: '*', where: {v: 2}":              "another condition",
 	} {
 		p.ruled(options).run(2, "produce", "--once").expectDiscreet().expectMessage("t.yaml line 2", words)
+		p.ruled(options).run(2, "plan").expectDiscreet().expectMessage("t.yaml line 2", words)
 	}
 	if records := p.records("T"); len(records) > 0 {
 		t.Fatalf("%d records were published", len(records))

@@ -193,11 +193,3 @@ func (s *Survey) compareTopics(ctx context.Context) map[string]kafka.Topic {
 	}
 	return topics
 }
-
-// MissingColumns says, for a sentence, which of a table's columns its capture method leaves out.
-func MissingColumns(method rules.Method) string {
-	if method == rules.CDC {
-		return "columns that CDC does not record"
-	}
-	return "columns that the producer does not publish"
-}

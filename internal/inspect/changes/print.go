@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode/utf8"
 
+	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -115,8 +115,6 @@ const (
 	pageBytes = 1 << 20
 )
 
-var opNames = map[schema.Op]string{schema.OpCreate: "insert", schema.OpUpdate: "update", schema.OpDelete: "delete", schema.OpRead: "read"}
-
 // TablePrinter aligns one table's changes in columns, with a heading on each page. An updated value shows as old → new.
 type TablePrinter struct {
 	out          *bufio.Writer
@@ -132,7 +130,7 @@ func NewTablePrinter(out io.Writer) *TablePrinter {
 
 // Print adds one line to the page.
 func (p *TablePrinter) Print(c Change) error {
-	heading, cells := []string{"TIME", "LSN", "OP"}, []string{"", c.LSN.String(), opNames[c.Op]}
+	heading, cells := []string{"TIME", "LSN", "OP"}, []string{"", c.LSN.String(), inspect.OpWord(c.Op)}
 	if !c.Time.IsZero() {
 		cells[0] = c.Time.Format("2006-01-02 15:04:05.000")
 	}
@@ -144,7 +142,7 @@ func (p *TablePrinter) Print(c Change) error {
 		if c.After != nil && (c.Before == nil || c.Before[i] != c.After[i]) {
 			images = append(images, cell(column.Type, c.After[i]))
 		}
-		heading = append(heading, Plain(column.Name))
+		heading = append(heading, inspect.Plain(column.Name))
 		cells = append(cells, strings.Join(images, " → "))
 	}
 	line := strings.Join(cells, "\t") + "\n"
@@ -180,14 +178,5 @@ func cell(t schema.Type, value schema.Value) string {
 	case text == t.Format(schema.Value{}), text == t.Format(schema.Unavailable()):
 		return strconv.Quote(text)
 	}
-	return Plain(text)
-}
-
-// Plain returns text as it is, unless it could be misread or could steer a terminal. Then it is quoted as in Go.
-func Plain(text string) string {
-	if text == "" || text != strings.TrimSpace(text) || text[0] == '"' || strings.Contains(text, "  ") || !utf8.ValidString(text) ||
-		strings.ContainsFunc(text, func(r rune) bool { return r == '→' || !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
+	return inspect.Plain(text)
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/lsnflow/lsnflow/internal/inspect"
 )
 
 // pageBytes bounds the lines that are aligned as one, and so are held in memory.
@@ -27,7 +29,11 @@ func (p *Printer) Print(row Row) error {
 		fmt.Fprintln(p.table, "TABLE\tKEY\tPARKED BY\tREASON")
 	}
 	p.rows++
-	written, err := fmt.Fprintf(p.table, "%s\t%s\t%s\t%s\n", row.Table, strings.Join(row.Key.Labels(), ", "), row.By, row.Reason)
+	key := row.Key.Labels()
+	for i, value := range key {
+		key[i] = inspect.Plain(value)
+	}
+	written, err := fmt.Fprintf(p.table, "%s\t%s\t%s\t%s\n", inspect.Plain(row.Table.String()), strings.Join(key, ", "), row.By, inspect.Plain(row.Reason))
 	p.held += written
 	if err != nil || p.held < pageBytes {
 		return err

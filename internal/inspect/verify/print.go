@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/lsnflow/lsnflow/internal/inspect"
-	"github.com/lsnflow/lsnflow/internal/inspect/changes"
 	"github.com/lsnflow/lsnflow/internal/rules"
 )
 
@@ -33,7 +32,7 @@ func (t *TableReport) Text() string {
 		}
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s: %s", changes.Plain(t.Table), t.Verdict)
+	fmt.Fprintf(&text, "%s: %s", inspect.Plain(t.Table), t.Verdict)
 	if len(parts) > 0 {
 		fmt.Fprintf(&text, " (%s)", strings.Join(parts, ", "))
 	}
@@ -55,7 +54,7 @@ func (t *TableReport) Text() string {
 		line("proved", proved)
 	}
 	if len(t.MissingColumns) > 0 {
-		line("not copied", inspect.MissingColumns(t.method)+": "+changes.Plain(strings.Join(t.MissingColumns, ", ")))
+		line("not copied", inspect.MissingColumns(t.method)+": "+inspect.Plain(strings.Join(t.MissingColumns, ", ")))
 	}
 	for _, reason := range t.UnjudgedBecause {
 		line("not judged", reason)
@@ -75,11 +74,11 @@ func (t *TableReport) Text() string {
 func (t *TableReport) describe(d Difference) string {
 	parts := make([]string, len(d.Key))
 	for i, value := range d.Key.Labels() {
-		parts[i] = changes.Plain(t.KeyColumns[i]) + "=" + changes.Plain(value)
+		parts[i] = inspect.Plain(t.KeyColumns[i]) + "=" + inspect.Plain(value)
 	}
 	text := "(" + strings.Join(parts, ", ") + ")"
 	if len(d.Columns) > 0 {
-		text += " in " + changes.Plain(strings.Join(d.Columns, ", "))
+		text += " in " + inspect.Plain(strings.Join(d.Columns, ", "))
 	}
 	if d.Parked {
 		text += "; parked, see `lsnflow parked`"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mattn/go-isatty"
 
-	"github.com/lsnflow/lsnflow/internal/inspect/changes"
+	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -31,7 +31,7 @@ type progress struct {
 }
 
 func (p progress) line(elapsed time.Duration) string {
-	name := []rune(changes.Plain(p.table.String()))
+	name := []rune(inspect.Plain(p.table.String()))
 	if len(name) > barNameRunes {
 		name = append([]rune("…"), name[len(name)-barNameRunes+1:]...)
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/lsnflow/lsnflow/internal/control"
+	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -28,8 +29,6 @@ const (
 	// longestKey is in characters.
 	longestKey = 200
 )
-
-var opWords = map[schema.Op]string{schema.OpCreate: "insert", schema.OpUpdate: "update", schema.OpDelete: "delete", schema.OpRead: "read"}
 
 // event has no field for a row's other values, so none can reach the page.
 type event struct {
@@ -149,7 +148,7 @@ func (d eventDecoders) decode(ctx context.Context, record *kgo.Record) (event, e
 	if changeErr != nil || keyErr != nil {
 		return event{}, d.stored.ForeignRecordError(record, errUndecodable)
 	}
-	return event{Op: opWords[change.Op], Key: keyText(control.NewKey(table, key)), At: change.SourceTime.UnixMilli(), published: record.Timestamp}, nil
+	return event{Op: inspect.OpWord(change.Op), Key: keyText(control.NewKey(table, key)), At: change.SourceTime.UnixMilli(), published: record.Timestamp}, nil
 }
 
 func keyText(key control.Key) string {

@@ -2,9 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -13,9 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsnflow/lsnflow/internal/config"
-	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/fault"
-	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/stall"
 	"github.com/lsnflow/lsnflow/internal/version"
@@ -103,38 +98,4 @@ func (a *app) workerAction(do func(ctx context.Context, args []string) error) fu
 		defer stop()
 		return do(ctx, args)
 	}
-}
-
-// connectPipeline connects to the pipeline's brokers and registry. The caller closes the cluster.
-func (a *app) connectPipeline(ctx context.Context) (control.Pipeline, *kafka.Cluster, error) {
-	pipeline, err := control.NewPipeline(a.settings.Pipeline)
-	if err != nil {
-		return "", nil, err
-	}
-	config, err := a.settings.Kafka()
-	if err != nil {
-		return "", nil, err
-	}
-	cluster, err := kafka.Connect(ctx, config)
-	return pipeline, cluster, err
-}
-
-// report writes the error that ended a command, as the last thing on standard error. The runbook is indexed by its code.
-func (a *app) report(err error) {
-	code := fault.Problems(err)[0].Code
-	switch {
-	case a.settings != nil && a.settings.LogFormat == "json":
-		a.logger.Error(err.Error(), "code", code)
-	case errors.Is(err, fault.ErrNeedsPerson):
-		fmt.Fprintf(a.stderr, "lsnflow: [%s] %s\n", code, err)
-	default:
-		fmt.Fprintln(a.stderr, "lsnflow:", err)
-	}
-}
-
-// printJSON writes result to standard output, on one line.
-func (a *app) printJSON(result any) error {
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
 }

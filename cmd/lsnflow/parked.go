@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lsnflow/lsnflow/internal/destination/dialects"
 	"github.com/lsnflow/lsnflow/internal/inspect/parked"
 )
 
@@ -36,7 +35,7 @@ func (a *app) parked(ctx context.Context, retry, asJSON bool) (err error) {
 	if a.settings.DestURL == "" {
 		a.logger.Warn("LSNFLOW_DEST_URL is not set, so rows that a destination refused are not listed")
 	} else {
-		if c.Destination, err = dialects.Open(ctx, a.settings.DestURL, a.settings.Destination(a.rules)); err != nil {
+		if c.Destination, err = a.openDestination(ctx); err != nil {
 			return err
 		}
 		defer func() { _ = c.Destination.Close() }()

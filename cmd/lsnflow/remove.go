@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lsnflow/lsnflow/internal/destination/dialects"
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/remove"
 )
@@ -37,7 +36,7 @@ func (a *app) remove(ctx context.Context, yes bool) (err error) {
 	}
 	defer c.Cluster.Close()
 	if a.settings.DestURL != "" {
-		if c.Destination, err = dialects.Open(ctx, a.settings.DestURL, a.settings.Destination(a.rules)); err != nil {
+		if c.Destination, err = a.openDestination(ctx); err != nil {
 			return err
 		}
 		defer func() { _ = c.Destination.Close() }()

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsnflow/lsnflow/internal/config"
-	"github.com/lsnflow/lsnflow/internal/destination/dialects"
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/inspect/verify"
 	"github.com/lsnflow/lsnflow/internal/match"
@@ -74,7 +73,7 @@ func (a *app) verify(ctx context.Context, c verify.Config, asJSON bool) (err err
 		return err
 	}
 	defer c.Cluster.Close()
-	c.Destination, err = dialects.Open(ctx, a.settings.DestURL, a.settings.Destination(a.rules))
+	c.Destination, err = a.openDestination(ctx)
 	if err != nil {
 		return err
 	}

@@ -10,10 +10,10 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// Positions returns the destination's positions for each table.
-func (s *Survey) Positions() map[schema.TableName][]destination.PartitionPosition {
+// Positions returns a destination's positions for each table.
+func Positions(checkpoint destination.Checkpoint) map[schema.TableName][]destination.PartitionPosition {
 	positions := map[schema.TableName][]destination.PartitionPosition{}
-	for _, position := range s.Checkpoint.Positions {
+	for _, position := range checkpoint.Positions {
 		positions[position.Table] = append(positions[position.Table], position)
 	}
 	return positions
@@ -50,7 +50,7 @@ func (s *Survey) CheckPositions(ctx context.Context) error {
 		problems []error
 		topics   []string
 	)
-	positions, waiting := s.Positions(), map[*Table][]int64{}
+	positions, waiting := Positions(s.Checkpoint), map[*Table][]int64{}
 	for _, t := range s.Tables {
 		if t.Stored == nil {
 			continue

@@ -147,13 +147,16 @@ const (
 	schemaTooLarge        = 42209
 )
 
+// RelaxRemedy is the remedy for an incompatible schema, as a format that takes the subject.
+const RelaxRemedy = `once the topic's readers can take it, relax the subject's rule (PUT {"compatibility":"NONE"} to /config/%s)`
+
 // explainRejection advises a weaker rule only for an incompatible schema, which alone has status 409.
 func explainRejection(subject string, err error) error {
 	answer, _ := errors.AsType[*sr.ResponseError](err)
 	remedy := "check that the registry takes Avro schemas, and what its validity rule asks for"
 	switch {
 	case answer.StatusCode == http.StatusConflict:
-		remedy = fmt.Sprintf(`once the topic's readers can take it, relax the subject's rule (PUT {"compatibility":"NONE"} to /config/%s)`, subject)
+		remedy = fmt.Sprintf(RelaxRemedy, subject)
 	case answer.ErrorCode == operationNotPermitted:
 		remedy = fmt.Sprintf(`make the subject writable (PUT {"mode":"READWRITE"} to /mode/%s)`, subject)
 	case answer.ErrorCode == schemaTooLarge:

@@ -37,6 +37,9 @@ func (m Method) Title() string {
 // PolledMethods lists the methods that do without the database's log.
 var PolledMethods = []Method{Tracking, Trigger, Column, Compare}
 
+// Polls reports whether the method does without the database's log.
+func (m Method) Polls() bool { return slices.Contains(PolledMethods, m) }
+
 // The defaults of a Capture.
 const (
 	DefaultEvery        = time.Second
@@ -75,7 +78,7 @@ type Capture struct {
 }
 
 // Polls reports whether the table is captured without the database's log.
-func (c Capture) Polls() bool { return slices.Contains(PolledMethods, c.Method) }
+func (c Capture) Polls() bool { return c.Method.Polls() }
 
 // Interval returns the time between polls. For Compare, a poll is a comparison.
 func (c Capture) Interval() time.Duration {
@@ -90,9 +93,7 @@ func (c Capture) MostRows() int64 { return cmp.Or(c.MaxRows, DefaultMaxRows) }
 
 // HasPolledTables reports whether any entry names a method that polls.
 func (s *Set) HasPolledTables() bool {
-	return slices.ContainsFunc(s.options, func(o tableOption) bool {
-		return o.name == "capture" && slices.Contains(PolledMethods, Method(o.value))
-	})
+	return slices.ContainsFunc(s.options, func(o tableOption) bool { return o.name == "capture" && Method(o.value).Polls() })
 }
 
 // Capture returns that of the table that has these names.

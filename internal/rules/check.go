@@ -9,13 +9,15 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
+// keepOneEntry is the remedy for two entries that disagree.
+const keepOneEntry = "keep one, or narrow an entry's match"
+
 // Check refuses entries of the table file that set one option differently for the table that has these names.
 func (s *Set) Check(names ...schema.TableName) error {
-	const remedy = "keep one, or narrow an entry's match"
 	keys := s.fileKeys(names)
 	for _, key := range keys {
 		if !slices.EqualFunc(key, keys[0], sameColumn) {
-			return fault.Settings("%s gives %s another key than %s does", key[0].Place(), names[0], keys[0][0].Place()).Fix(remedy)
+			return fault.Settings("%s gives %s another key than %s does", key[0].Place(), names[0], keys[0][0].Place()).Fix(keepOneEntry)
 		}
 	}
 	first := map[string]ColumnRename{}
@@ -23,7 +25,7 @@ func (s *Set) Check(names ...schema.TableName) error {
 		column := strings.ToLower(r.From.Name())
 		if other, twice := first[column]; twice && other.To != r.To {
 			return fault.Settings("%s renames %s.%s to %s, but %s to %s", r.From.Place(), names[0], r.From.Name(), r.To, other.From.Place(), other.To).
-				Fix(remedy)
+				Fix(keepOneEntry)
 		}
 		first[column] = r
 	}

@@ -83,7 +83,6 @@ func (s *Set) addClause(patterns match.List, c Clause) {
 
 // checkClauses refuses two entries that redact, or test, one column of a table differently.
 func (s *Set) checkClauses(names []schema.TableName) error {
-	const remedy = "keep one, or narrow an entry's match"
 	rule := s.Clauses.For(names...)
 	for _, pattern := range s.drops {
 		if slices.ContainsFunc(names, pattern.Table) {
@@ -94,7 +93,7 @@ func (s *Set) checkClauses(names []schema.TableName) error {
 	for _, r := range rule.Redactions {
 		column := strings.ToLower(r.Column)
 		if other, twice := masks[column]; twice && other.Mask != r.Mask {
-			return fault.Settings("%s redacts %s.%s with %s, but %s with %s", r.Place, names[0], r.Column, r.Mask, other.Place, other.Mask).Fix(remedy)
+			return fault.Settings("%s redacts %s.%s with %s, but %s with %s", r.Place, names[0], r.Column, r.Mask, other.Place, other.Mask).Fix(keepOneEntry)
 		}
 		masks[column] = r
 	}
@@ -102,7 +101,7 @@ func (s *Set) checkClauses(names []schema.TableName) error {
 	for _, c := range rule.Where {
 		column := strings.ToLower(c.Column)
 		if other, twice := tests[column]; twice && !other.Test.Equal(c.Test) {
-			return fault.Settings("%s gives %s.%s another condition than %s does", c.Place, names[0], c.Column, other.Place).Fix(remedy)
+			return fault.Settings("%s gives %s.%s another condition than %s does", c.Place, names[0], c.Column, other.Place).Fix(keepOneEntry)
 		}
 		tests[column] = c
 	}

@@ -77,11 +77,11 @@ func (m Mask) publish(column schema.Column) schema.Column {
 	}
 	name, length := "varchar", column.Type.Length
 	switch kind := column.Type.Kind(); {
-	case m == Hash || (kind != schema.KindString && kind != schema.KindBinary):
+	case m == Hash:
 		length = shortText
-		if m != Hash {
-			length = max(shortText, column.Type.Precision+len("-0."))
-		}
+		column.Collation = ""
+	case kind != schema.KindString && kind != schema.KindBinary:
+		length = max(shortText, column.Type.Precision+len("-0."))
 		column.Collation = ""
 	case kind == schema.KindBinary && length != schema.Unbounded:
 		length = len("0x") + 2*length

@@ -55,7 +55,7 @@ func (s *Set) checkOptions(names []schema.TableName) error {
 	for _, option := range s.optionsOf(names) {
 		if other, twice := byName[option.name]; twice && other.value != option.value {
 			return fault.Settings("%s gives %s another %s than %s does", option.place, names[0], option.name, other.place).
-				Fix("keep one, or narrow an entry's match")
+				Fix(keepOneEntry)
 		}
 		byName[option.name] = option
 	}

@@ -76,7 +76,7 @@ func choose(guard *withhold.Guard, database string, origin *source.Origin, recor
 	if err != nil {
 		return nil, err
 	}
-	guarded.Stored = guard.RecordOf(origin)
+	guarded.Stored = guard.Stored(origin)
 	if err := guard.Restrict(guarded, chosen); err != nil {
 		return nil, err
 	}

@@ -163,8 +163,7 @@ func (d *doctor) checkSchemas(ctx context.Context, t *inspect.Table) error {
 	accepted, err := registry.Accepts(ctx, subject, layout.ValueSchema())
 	if err == nil && !accepted {
 		return fault.New(fault.Registry, "the registry would reject the schema of %s under subject %s", t.Name, subject).
-			Fix("once the topic's readers can take it, %s",
-				fmt.Sprintf(`relax the subject's rule (PUT {"compatibility":"NONE"} to /config/%s)`, subject))
+			Fix(kafka.RelaxRemedy, subject)
 	}
 	return err
 }

@@ -125,7 +125,7 @@ func (d *doctor) checkCleanup(ctx context.Context) {
 	}
 	if cleanup.Retention == 0 {
 		d.report.Okay(check, "no change after LSN %s is lost, and the server removes none by age", d.State.LSN)
-	} else if cleanup.Headroom < cleanup.Retention/4 {
+	} else if cleanup.IsNear() {
 		d.report.Add(check, fault.Warning, "cleanup may cause a gap in "+fault.Span(max(cleanup.Headroom, 0)), "run the producer now, or raise the retention")
 	} else {
 		d.report.Okay(check, "no change after LSN %s is lost, and cleanup is %s away", d.State.LSN, fault.Span(cleanup.Headroom))

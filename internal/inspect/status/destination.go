@@ -13,7 +13,6 @@ import (
 	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/retry"
-	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -34,9 +33,9 @@ func (s *Status) readDestination(ctx context.Context, seen *inspect.Survey) erro
 	if err := s.readModes(ctx, seen.Dest); err != nil {
 		return err
 	}
-	logged := slices.ContainsFunc(s.Tables, func(t *Table) bool { return !slices.Contains(rules.PolledMethods, t.Method) })
+	logged := slices.ContainsFunc(s.Tables, func(t *Table) bool { return !t.Method.Polls() })
 	s.Destination.AllPolled = len(s.Tables) > 0 && !logged && !checkpoint.Consistent
-	positions := seen.Positions()
+	positions := inspect.Positions(checkpoint)
 	waiting := map[string]*Table{}
 	for _, t := range s.Tables {
 		t.Parked += parked[t.known.Name]

@@ -84,6 +84,11 @@ type Cleanup struct {
 	Assumed bool `json:"retention_assumed"`
 }
 
+// IsNear reports whether little of the retention is left. c may be nil.
+func (c *Cleanup) IsNear() bool {
+	return c != nil && inspect.Cleanup{Headroom: time.Duration(c.Headroom), Retention: time.Duration(c.Retention)}.IsNear()
+}
+
 // Kafka is how far the producer has come.
 type Kafka struct {
 	Cut int64      `json:"cut"`

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lsnflow/lsnflow/internal/destination"
+	"github.com/lsnflow/lsnflow/internal/inspect"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
@@ -24,10 +25,7 @@ func (b *batch) readPositions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	byTable := map[schema.TableName][]destination.PartitionPosition{}
-	for _, partition := range checkpoint.Positions {
-		byTable[partition.Table] = append(byTable[partition.Table], partition)
-	}
+	byTable := inspect.Positions(checkpoint)
 	return b.each(func(c *comparison, _ context.Context) (err error) {
 		c.position, err = c.positionIn(checkpoint, byTable[c.table.Name])
 		return err

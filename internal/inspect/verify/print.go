@@ -2,7 +2,6 @@ package verify
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -10,27 +9,19 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/lsnflow/lsnflow/internal/inspect"
-	"github.com/lsnflow/lsnflow/internal/rules"
 )
 
 // Text returns the report for a person: a line for the table, and one for each listed difference.
 func (t *TableReport) Text() string {
 	var parts []string
 	if t.Rows > 0 || !t.stopped() {
-		parts = append(parts, humanize.Comma(t.Rows)+" "+english.PluralWord(int(t.Rows), "row", ""))
+		parts = append(parts, counted(t.Rows, "row"))
 	}
-	for _, count := range []struct {
-		n    int64
-		what string
-	}{
-		{t.Missing, "missing"}, {t.Extra, "extra"}, {t.Differing, "differing"}, {t.Duplicated, "duplicated"},
-		{t.InFlight, "in flight"}, {t.Uncompared, "awaiting comparison"}, {t.Unjudged, "not judged"},
-		{t.Queued, "queued for repair"},
-	} {
-		if count.n > 0 {
-			parts = append(parts, humanize.Comma(count.n)+" "+count.what)
-		}
-	}
+	parts = append(parts, nonZero(
+		tally{t.Missing, string(Missing)}, tally{t.Extra, string(Extra)}, tally{t.Differing, string(Differing)}, tally{t.Duplicated, string(Duplicated)},
+		tally{t.InFlight, "in flight"}, tally{t.Uncompared, "awaiting comparison"}, tally{t.Unjudged, "not judged"},
+		tally{t.Queued, "queued for repair"},
+	)...)
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: %s", inspect.Plain(t.Table), t.Verdict)
 	if len(parts) > 0 {
@@ -47,7 +38,7 @@ func (t *TableReport) Text() string {
 		line("awaiting", "only a comparison finds these changes, and the next is due at "+t.ComparisonDue.Format(time.RFC3339))
 	}
 	proved := "it no longer keeps the destination from being marked consistent"
-	if slices.Contains(rules.PolledMethods, t.method) {
+	if t.method.Polls() {
 		proved = "it is no longer marked as unproven"
 	}
 	if t.Proved {
@@ -87,4 +78,37 @@ func (t *TableReport) describe(d Difference) string {
 		text += "; no repair can remove it"
 	}
 	return text
+}
+
+// Text returns the line that ends the report for a person.
+func (t Total) Text() string {
+	tables := counted(t.Tables, "table", tally{t.Equal, string(Equal)}, tally{t.Different, string(Different)},
+		tally{t.Incomplete, string(Incomplete)}, tally{t.Skipped, string(Skipped)})
+	rows := counted(t.Rows, "row", tally{t.Wrong, "wrong"}, tally{t.Uncompared, "awaiting comparison"},
+		tally{t.Unjudged, "not judged"}, tally{t.Queued, "queued for repair"})
+	return fmt.Sprintf("Total: %s, %s\n", tables, rows)
+}
+
+type tally struct {
+	count int64
+	what  string
+}
+
+func nonZero(tallies ...tally) (texts []string) {
+	for _, t := range tallies {
+		if t.count > 0 {
+			texts = append(texts, humanize.Comma(t.count)+" "+t.what)
+		}
+	}
+	return texts
+}
+
+// counted leaves out the parts that are zero.
+func counted(count int64, noun string, parts ...tally) string {
+	details := nonZero(parts...)
+	text := humanize.Comma(count) + " " + english.PluralWord(int(count), noun, "")
+	if len(details) == 0 {
+		return text
+	}
+	return text + " (" + strings.Join(details, ", ") + ")"
 }

@@ -219,3 +219,38 @@ func (r *Report) Outcome(repair bool, logger *slog.Logger) error {
 	}
 	return nil
 }
+
+// Total sums a run. Equal, Different, Incomplete and Skipped count tables, and the fields after them rows.
+type Total struct {
+	Tables     int64 `json:"tables"`
+	Equal      int64 `json:"equal"`
+	Different  int64 `json:"different"`
+	Incomplete int64 `json:"incomplete"`
+	Skipped    int64 `json:"skipped"`
+
+	Rows int64 `json:"rows"`
+	// Wrong counts the rows that are missing, extra, differing or duplicated.
+	Wrong      int64 `json:"wrong"`
+	Uncompared int64 `json:"uncompared"`
+	Unjudged   int64 `json:"unjudged"`
+	Queued     int64 `json:"queued"`
+}
+
+func (t *Total) add(table *TableReport) {
+	t.Tables++
+	switch table.Verdict {
+	case Equal:
+		t.Equal++
+	case Different:
+		t.Different++
+	case Incomplete:
+		t.Incomplete++
+	case Skipped:
+		t.Skipped++
+	}
+	t.Rows += table.Rows
+	t.Wrong += table.Wrong()
+	t.Uncompared += table.Uncompared
+	t.Unjudged += table.Unjudged
+	t.Queued += table.Queued
+}

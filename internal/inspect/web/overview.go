@@ -85,7 +85,7 @@ func newOverview(seen *inspect.Survey, report *status.Status, tables []*table, p
 	}
 	if report.Source != nil {
 		o.Cleanup = report.Source.Cleanup
-		o.CleanupNear = isNear(o.Cleanup)
+		o.CleanupNear = o.Cleanup.IsNear()
 	}
 	o.Verdict = o.verdict(report, tables)
 	for i, t := range tables {

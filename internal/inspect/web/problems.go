@@ -12,9 +12,6 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// lowHeadroom is the share of the retention below which cleanup counts as near.
-const lowHeadroom = 0.25
-
 // problem is something for a person to do.
 type problem struct {
 	Level level  `json:"level"`
@@ -120,7 +117,7 @@ func stopText(stop status.Stop) string {
 }
 
 func (l *problemList) addCleanup(c *status.Cleanup) {
-	if !isNear(c) {
+	if !c.IsNear() {
 		return
 	}
 	cause := fmt.Sprintf("in %s, the source's cleanup may remove changes that are not published", c.Headroom)
@@ -128,10 +125,6 @@ func (l *problemList) addCleanup(c *status.Cleanup) {
 		cause = "the source's next cleanup may remove changes that are not published"
 	}
 	l.add(problem{Level: warning, Title: "Cleanup is near", Cause: cause}, "run `lsnflow produce` now, or have the source keep its changes longer")
-}
-
-func isNear(c *status.Cleanup) bool {
-	return c != nil && float64(c.Headroom) < lowHeadroom*float64(c.Retention)
 }
 
 func (l *problemList) addDestination(d *status.Destination) {

@@ -45,7 +45,7 @@ func (g *Guard) suspectRenamedTables(catalog *source.Catalog, gone map[schema.Ta
 		}
 	}
 	for _, table := range catalog.Tables {
-		record := g.RecordOf(table)
+		record := g.Stored(table)
 		isNew := record == nil || record.Phase == control.Retired && record.Pause == nil
 		takenByWildcard := g.rules.Filter.Takes(table.Name) && !g.namesInFull(table.Name) && !hasExact(g.rules.Filter.Include, table.Name)
 		if isNew && (hasJustGone || hidesAny && takenByWildcard) {

@@ -92,8 +92,8 @@ func (g *Guard) CheckHashKey(t Table, chosen *source.Table) error {
 	return g.rules.HashKey.Check(chosen.Name, recorded)
 }
 
-// RecordOf returns the state's record of a source table, or nil.
-func (g *Guard) RecordOf(table *source.Origin) *control.Table {
+// Stored returns the state's record of a source table, or nil.
+func (g *Guard) Stored(table *source.Origin) *control.Table {
 	if names := g.publishedAs[table.ID]; len(names) > 0 {
 		return g.state.Table(names[0])
 	}

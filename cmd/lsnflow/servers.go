@@ -3,12 +3,33 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 
 	"github.com/lsnflow/lsnflow/internal/control"
+	"github.com/lsnflow/lsnflow/internal/destination"
+	"github.com/lsnflow/lsnflow/internal/destination/dialects"
 	"github.com/lsnflow/lsnflow/internal/inspect"
+	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/schema"
 )
+
+// connectPipeline connects to the pipeline's brokers and registry. The caller closes the cluster.
+func (a *app) connectPipeline(ctx context.Context) (control.Pipeline, *kafka.Cluster, error) {
+	pipeline, err := control.NewPipeline(a.settings.Pipeline)
+	if err != nil {
+		return "", nil, err
+	}
+	config, err := a.settings.Kafka()
+	if err != nil {
+		return "", nil, err
+	}
+	cluster, err := kafka.Connect(ctx, config)
+	return pipeline, cluster, err
+}
+
+// openDestination opens it as the consumer would, for a command that applies nothing. The caller closes it.
+func (a *app) openDestination(ctx context.Context) (*destination.Destination, error) {
+	return dialects.Open(ctx, a.settings.DestURL, a.settings.Destination(a.rules))
+}
 
 // survey looks at whichever servers are configured. It fails only for wrong settings. Close the result.
 func (a *app) survey(ctx context.Context) (*inspect.Survey, error) {
@@ -28,15 +49,4 @@ func (a *app) survey(ctx context.Context) (*inspect.Survey, error) {
 		return nil, err
 	}
 	return inspect.Take(ctx, config), nil
-}
-
-// printResult writes what a survey gave, unless a signal cut it short: that would blame the servers.
-func (a *app) printResult(ctx context.Context, result interface{ WriteText(io.Writer) error }, asJSON bool) error {
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case asJSON:
-		return a.printJSON(result)
-	}
-	return result.WriteText(a.stdout)
 }

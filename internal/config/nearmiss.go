@@ -104,3 +104,18 @@ func meantWithoutPrefix(v variable, known []string, values map[string]string) st
 	}
 	return ""
 }
+
+var innerAssignment = regexp.MustCompile(prefix + `[A-Z_]+=`)
+
+// checkRunTogether refuses a value that has swallowed the next setting, as when a file without a last line break is
+// joined to another. Other programs' variables in the environment may hold whole command lines.
+func checkRunTogether(variables []variable) []error {
+	var problems []error
+	for _, v := range variables {
+		swallowed := strings.TrimSuffix(innerAssignment.FindString(v.value), "=")
+		if swallowed != "" && (v.inFile() || strings.HasPrefix(v.name, prefix)) && slices.Contains(knownNames(), swallowed) {
+			problems = append(problems, fmt.Errorf("%s has %s inside its value; give each setting its own line", v, swallowed))
+		}
+	}
+	return problems
+}

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/match"
@@ -36,21 +34,6 @@ func (d definition) checkOverrides(environment, file []variable) error {
 
 func entries(text string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(match.SplitList(text))))
-}
-
-var innerAssignment = regexp.MustCompile(prefix + `[A-Z_]+=`)
-
-// checkRunTogether refuses a value that has swallowed the next setting, as when a file without a last line break is
-// joined to another. Other programs' variables in the environment may hold whole command lines.
-func checkRunTogether(variables []variable) []error {
-	var problems []error
-	for _, v := range variables {
-		swallowed := strings.TrimSuffix(innerAssignment.FindString(v.value), "=")
-		if swallowed != "" && (v.inFile() || strings.HasPrefix(v.name, prefix)) && slices.Contains(knownNames(), swallowed) {
-			problems = append(problems, fmt.Errorf("%s has %s inside its value; give each setting its own line", v, swallowed))
-		}
-	}
-	return problems
 }
 
 // UseTableFile takes the value of --config, which may not silently replace another file and its redactions.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/fault"
-	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/reconcile"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
@@ -51,14 +50,4 @@ func Gap(table schema.TableName, cause string) error {
 		return nil
 	}
 	return fault.New(fault.Gap, "gap in %s: %s", table, cause).Fix("run `lsnflow resync %s` unless that is done, then start the producer", table)
-}
-
-// WaitingResyncs returns those that the producer has yet to carry out.
-func WaitingResyncs(ctx context.Context, cluster *kafka.Cluster, pipeline control.Pipeline, state *control.State) (resyncs reconcile.Resyncs, err error) {
-	err = pipeline.EachCommand(ctx, cluster, state, state.ResyncOffset, control.OffsetRange{}, func(command control.Command) {
-		if command.Resync != nil {
-			resyncs.Add(*command.Resync)
-		}
-	})
-	return resyncs, err
 }

@@ -1,5 +1,5 @@
-// Package inspect looks at a pipeline from outside, for plan, doctor and status. It changes nothing, and goes on
-// without a server that is not configured or does not answer.
+// Package inspect looks at a pipeline from outside, for plan, doctor, status, the status page and verify. It changes
+// nothing, and goes on without a server that is not configured or does not answer.
 package inspect
 
 import (

@@ -2,33 +2,18 @@
 package status
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/lsnflow/lsnflow/internal/control"
-	"github.com/lsnflow/lsnflow/internal/fault"
 	"github.com/lsnflow/lsnflow/internal/inspect"
-	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
 
 // stallAfter is three times the pause between an idle producer's cuts.
 const stallAfter = 30 * time.Second
-
-// Seconds is a duration that JSON holds as a number of seconds.
-type Seconds time.Duration
-
-// MarshalJSON keeps milliseconds.
-func (s Seconds) MarshalJSON() ([]byte, error) {
-	return json.Marshal(time.Duration(s).Round(time.Millisecond).Seconds())
-}
-
-func (s Seconds) String() string { return fault.Span(time.Duration(s)) }
 
 // Stage is a step on a change's way.
 type Stage string
@@ -118,60 +103,6 @@ type Destination struct {
 	Lag *Seconds `json:"lag_seconds"`
 }
 
-// Table is one table at each stage.
-type Table struct {
-	Name  string `json:"name"`
-	Topic string `json:"topic"`
-	// Method is the one that the table is published by, or that a new one will be.
-	Method rules.Method `json:"method"`
-	// Reload says why the producer's next start would load the table again without being asked.
-	Reload string `json:"reload,omitempty"`
-	// Mode is the one that the destination has recorded, or else the one in the settings.
-	Mode string `json:"mode"`
-	// Phase is the producer's, or "new" for a table that it has not taken up.
-	Phase control.Phase `json:"phase"`
-	Load  *Load         `json:"load,omitempty"`
-	// Polls is nil unless the table is published as a polled one.
-	Polls *Polls `json:"polls,omitempty"`
-	// Lag is the longest that the table waits at any stage, an overdue poll included. It is nil if no stage was measured.
-	Lag *Seconds `json:"lag_seconds"`
-	// PublishLag is this table's part of Kafka.Lag. A polled table has none.
-	PublishLag *Seconds `json:"publish_lag_seconds"`
-	// EndOffsets holds the offset after the last event of each partition.
-	EndOffsets []int64 `json:"end_offsets"`
-	// Applied is nil without a destination.
-	Applied *Applied `json:"destination"`
-	// Parked counts the rows that either worker has set aside.
-	Parked int `json:"parked"`
-	// MissingColumns names those that the source has and no copy gets, apart from the withheld ones.
-	MissingColumns []string `json:"missing_columns,omitempty"`
-	// Rule is the one that the table is published under, or nil.
-	Rule *rules.Summary `json:"rule,omitempty"`
-
-	known *inspect.Table
-}
-
-// Load is the progress of a table's load. Its total is the server's estimate.
-type Load struct {
-	Rows          int64 `json:"rows"`
-	EstimatedRows int64 `json:"estimated_rows"`
-	// Left is nil until there is a rate to go by.
-	Left *Seconds `json:"left_seconds"`
-}
-
-// Applied is how far a table has come at the destination.
-type Applied struct {
-	LSN     schema.LSN `json:"lsn"`
-	Offsets []int64    `json:"offsets"`
-	// Behind counts offsets, so tombstones and transaction markers too.
-	Behind int64   `json:"offsets_behind"`
-	Lag    Seconds `json:"lag_seconds"`
-	// Unproven says why the table may differ from the source although its events are applied.
-	Unproven string `json:"unproven,omitempty"`
-
-	differed bool
-}
-
 // Read gathers what the servers that answered can tell.
 func Read(ctx context.Context, s *inspect.Survey) *Status {
 	status := &Status{Pipeline: string(s.Pipeline), Tables: []*Table{}, Stalled: []Stall{}, Stops: []Stop{}, Problems: []string{}}
@@ -199,55 +130,6 @@ func Read(ctx context.Context, s *inspect.Survey) *Status {
 	return status
 }
 
-func (t *Table) longestLag() *Seconds {
-	if t.PublishLag == nil && t.Polls == nil && t.Applied == nil {
-		return nil
-	}
-	return new(max(t.publishLag(), t.Polls.Overdue(), t.applyLag()))
-}
-
-func (t *Table) publishLag() Seconds { return *cmp.Or(t.PublishLag, new(Seconds)) }
-func (t *Table) applyLag() Seconds   { return cmp.Or(t.Applied, new(Applied)).Lag }
-
-// longest returns the highest of one lag among the tables.
-func (s *Status) longest(lag func(*Table) Seconds) (longest Seconds) {
-	for _, t := range s.Tables {
-		longest = max(longest, lag(t))
-	}
-	return longest
-}
-
-func newTable(t *inspect.Table, seen *inspect.Survey) *Table {
-	state := seen.State
-	table := &Table{
-		Name: t.Name.String(), Topic: t.Topic, Method: t.Method, Reload: t.Reload, Mode: t.Mode.String(), Phase: "new",
-		MissingColumns: t.MissingColumns(), known: t,
-	}
-	if state == nil {
-		table.Phase = "unknown"
-	}
-	stored := t.Stored
-	if stored == nil {
-		return table
-	}
-	table.Phase = stored.Phase
-	table.Method = stored.Method()
-	if stored.Polling != nil {
-		table.Polls = newPolls(t, seen, age(seen, state.PublishedAt) <= Seconds(stallAfter))
-	}
-	table.Rule = stored.Rule.Summary()
-	table.EndOffsets = stored.End
-	table.Parked = len(stored.Parked)
-	if stored.Phase == control.Loading {
-		table.Load = &Load{Rows: stored.LoadedRows, EstimatedRows: max(stored.EstimatedRows, stored.LoadedRows)}
-		if spent := state.PublishedAt.Sub(stored.LoadStarted); stored.LoadedRows > 0 && spent > 0 && !stored.LoadStarted.IsZero() {
-			left := float64(table.Load.EstimatedRows-stored.LoadedRows) / float64(stored.LoadedRows)
-			table.Load.Left = new(Seconds(float64(spent) * left))
-		}
-	}
-	return table
-}
-
 func (s *Status) fail(err error) {
 	if err != nil {
 		s.err, s.Problems = errors.Join(s.err, err), append(s.Problems, err.Error())
@@ -269,37 +151,4 @@ func (s *Status) checkProducer(seen *inspect.Survey) {
 				"read the producer's log, and run `lsnflow doctor`; locks, an open transaction and LSNFLOW_LOAD_ROWS_PER_SECOND all hold reads back"})
 		}
 	}
-}
-
-// age counts up to when the state was read, so that a slow survey is no lag. It is never negative, whatever the clocks
-// of two machines say.
-func age(seen *inspect.Survey, moment time.Time) Seconds {
-	return Seconds(max(cmp.Or(seen.StateRead, time.Now()).Sub(moment), 0))
-}
-
-// Err returns the problems and, unless maxLag is zero, the first stage that is further behind for one of Tables, or cannot be measured.
-func (s *Status) Err(maxLag time.Duration) error {
-	if s.err != nil || maxLag == 0 {
-		return s.err
-	}
-	limit := Seconds(maxLag)
-	over := func(stage Stage, reason string, args ...any) error {
-		return fault.New(fault.CheckFailed, "the %s stage is over --max-lag %s: %s", stage, limit, fmt.Sprintf(reason, args...))
-	}
-	publishLag, applyLag := s.longest((*Table).publishLag), s.longest((*Table).applyLag)
-	switch k := s.Kafka; {
-	case s.Source != nil && s.Source.Capture.State == source.CaptureStopped:
-		return over(Capture, "%s; %s", s.Source.Capture.Reason, s.Source.Capture.Fix)
-	case k.Cut == 0:
-		return over(Producer, "it has published nothing")
-	case publishLag > limit:
-		return over(Producer, "a change has waited %s", publishLag)
-	case k.Lag == nil && k.SinceCut > max(limit, Seconds(stallAfter)):
-		return over(Producer, "it has made no cut for %s", k.SinceCut)
-	case s.overdueTables(limit) != "":
-		return over(Producer, "%s", s.overdueTables(limit))
-	case applyLag > limit:
-		return over(Consumer, "an event has waited %s", applyLag)
-	}
-	return nil
 }

@@ -1,14 +1,10 @@
 package verify
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"hash/maphash"
 	"slices"
 	"time"
 
-	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/destination"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
@@ -19,26 +15,6 @@ const (
 	firstChunkRows = 256
 	mostChunkRows  = 4096
 )
-
-// comparison is one table's.
-type comparison struct {
-	run    *run
-	report *TableReport
-	// state and table are the producer's latest known records.
-	state *control.State
-	table *control.Table
-
-	decoder *schema.Decoder
-	source  *source.Table
-	target  *destination.Reader
-
-	// position is the destination's as last read, and before what it was when the candidates' rows were about to be read.
-	position, before position
-	watermarks       watermarks
-	candidates       []*candidate
-	byIdentity       map[string]*candidate
-	progress         progress
-}
 
 // scan reads each side in its own order and looks its keys up in the other, as the servers order keys differently.
 func (c *comparison) scan(ctx context.Context) error {
@@ -54,35 +30,6 @@ func (c *comparison) scan(ctx context.Context) error {
 	}
 	c.progress.total = c.progress.done + c.report.Rows
 	return c.scanDestination(ctx)
-}
-
-// readTable is retryBlocked for a read that the server refuses if the table was altered since the marks were read.
-func (c *comparison) readTable(ctx context.Context, read func() error) error {
-	err := c.run.retryBlocked(ctx, read)
-	if errors.Is(err, source.ErrRefused) && c.run.refreshCatalog(ctx) == nil {
-		return cmp.Or(c.bindSource(ctx), err)
-	}
-	return err
-}
-
-// missingColumns goes by the source as it is now, which may have columns that the producer has not seen.
-func (c *comparison) missingColumns() []string {
-	accounted := c.table.WithheldNames()
-	for _, column := range c.source.Columns {
-		accounted = append(accounted, column.Name)
-	}
-	var missing []string
-	for _, column := range c.source.Origin.Columns {
-		if !slices.Contains(accounted, column.Name) {
-			missing = append(missing, column.Name)
-		}
-	}
-	return missing
-}
-
-// stillReading reports whether the topic lacks rows that the producer has yet to read.
-func stillReading(t *control.Table) bool {
-	return t.Phase == control.Loading || t.Phase == control.Sweeping || t.Cascaded || t.Binlog.Any()
 }
 
 // scanned is a source row, as much of it as a first comparison needs.
@@ -215,22 +162,6 @@ func (c *comparison) advance(ctx context.Context, rows int) error {
 	c.progress.wrong = c.report.Wrong()
 	c.run.bar.show(c.progress)
 	return c.run.throttle.Wait(ctx, rows)
-}
-
-func (c *comparison) identity(key schema.Row) string {
-	return control.NewKey(c.source.Table, key).Identity()
-}
-
-// digest stands for a row of either side, so that memory does not depend on the size of values.
-func (c *comparison) digest(row schema.Row) (sum uint64) {
-	for i, value := range row {
-		sum = maphash.Comparable(c.run.seed, [2]uint64{sum, c.valueDigest(i, value)})
-	}
-	return sum
-}
-
-func (c *comparison) valueDigest(column int, value schema.Value) uint64 {
-	return maphash.Comparable(c.run.seed, c.target.Kept(column, value))
 }
 
 // checkSource refuses a table whose rows, as the login reads them, are not the ones that should be copied.

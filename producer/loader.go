@@ -228,7 +228,7 @@ func (l *loader) backOff(r *pendingRead, askedRows int) {
 	if r.err != nil {
 		log = log.With("error", r.err)
 	}
-	log.Warn("reads of a table are slow, so they pause and ask for less; its changes go on")
+	log.Warn(stall.SlowReads)
 }
 
 // passBarriers ends the loads that the stream has caught up with. A barrier taken later than a table's last read serves

@@ -132,15 +132,12 @@ func (d *demo) configure(options string) error {
 	if err != nil {
 		return err
 	}
-	if err := settings.UseTableFile(""); err != nil {
-		return err
-	}
 	d.settings = settings
 	var rulesErr, producerErr, consumerErr error
 	d.rules, rulesErr = settings.Rules()
 	d.producer, producerErr = settings.Producer()
 	d.consumer, consumerErr = settings.Consumer()
-	d.producer.Logger, d.consumer.Logger = d.Logger, d.Logger
+	d.producer.Logger, d.consumer.Logger = slog.New(withoutSlowReads{d.Logger.Handler()}), d.Logger
 	return errors.Join(rulesErr, producerErr, consumerErr)
 }
 

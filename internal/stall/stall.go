@@ -16,6 +16,9 @@ import (
 // DefaultTimeout is that of LSNFLOW_STALL_TIMEOUT.
 const DefaultTimeout = 45 * time.Second
 
+// SlowReads is the producer's warning of a source that answers, but slowly.
+const SlowReads = "reads of a table are slow, so they pause and ask for less; its changes go on"
+
 const (
 	// mostDoublings keeps the limit within hours.
 	mostDoublings = 8

@@ -24,13 +24,15 @@ func (p *publisher) pollInterval(now time.Time) time.Duration {
 	return p.worker.config.PollInterval
 }
 
-// newsInterval returns the least time from one turn to the next that news brings on. A log whose news has all been of
-// other tables is read at the usual pace.
-func (p *publisher) newsInterval(now time.Time) time.Duration {
-	if now.Sub(p.lastWork) < quietAfter {
-		return p.worker.config.PollInterval / 10
+// newsDue returns when news may bring on the turn after one that began at some time. The brokers need a moment to finish
+// a commit, and put off a transaction that begins sooner by 20 ms. A log whose news has all been of other tables is read at the
+// usual pace.
+func (p *publisher) newsDue(began time.Time) time.Time {
+	interval := p.worker.config.PollInterval
+	if began.Sub(p.lastWork) >= quietAfter {
+		return began.Add(interval)
 	}
-	return p.worker.config.PollInterval
+	return slices.MaxFunc([]time.Time{began, p.lastCut}, time.Time.Compare).Add(interval / 25)
 }
 
 func (s *session) notify() {
@@ -50,7 +52,7 @@ func (s *session) rest(ctx context.Context, began time.Time) error {
 	for news := s.news; ; news = nil {
 		select {
 		case <-news:
-			due.Reset(time.Until(began.Add(s.out.newsInterval(began))))
+			due.Reset(time.Until(s.out.newsDue(began)))
 			continue
 		case <-due.C:
 		case <-s.loader.readEnds():

@@ -31,16 +31,17 @@ func TestPollsSlowDownOnlyAfterAQuietMinute(t *testing.T) {
 func TestNewsEndsARestEarlyUnlessItWasAllOfOtherTables(t *testing.T) {
 	const interval = 100 * time.Millisecond
 	for name, test := range map[string]struct {
-		quiet, news, want time.Duration
+		quiet, cut, news, want time.Duration
 	}{
-		"no news":          {0, time.Hour, interval},
-		"news at once":     {0, 0, interval / 10},
-		"news later":       {0, interval / 2, interval / 2},
-		"news after quiet": {time.Minute, 0, interval},
+		"no news":          {0, 0, time.Hour, interval},
+		"news at once":     {0, 0, 0, interval / 25},
+		"news after a cut": {0, time.Millisecond, 0, time.Millisecond + interval/25},
+		"news later":       {0, 0, interval / 2, interval / 2},
+		"news after quiet": {time.Minute, 0, 0, interval},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
-			out := &publisher{worker: &worker{config: Config{PollInterval: interval}}, lastWork: began.Add(-test.quiet)}
+			out := &publisher{worker: &worker{config: Config{PollInterval: interval}}, lastWork: began.Add(-test.quiet), lastCut: began.Add(test.cut)}
 			s := &session{out: out, loader: new(loader), news: make(chan struct{}, 1)}
 			defer time.AfterFunc(test.news, s.notify).Stop()
 			if err := s.rest(t.Context(), began); err != nil || time.Since(began) != test.want {

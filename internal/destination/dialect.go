@@ -193,6 +193,8 @@ func (p Pattern) Of(operand string) string { return cmp.Or(p.Fill(operand), oper
 type Staging struct {
 	Name          string
 	Create, Clear string
+	// Delete, if set, is quicker than Clear for a few rows, but frees none of their room.
+	Delete string
 	// Analyze tells the planner what the table holds. It may be empty.
 	Analyze string
 	// Index indexes the column seq, unless Create does.

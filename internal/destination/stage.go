@@ -13,6 +13,9 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
+// mostDeletedBytes bounds the room that deleted rows keep in a staging table, each value counted with stagedValueBytes.
+const mostDeletedBytes, stagedValueBytes = 128 << 10, 16
+
 // Change is one event's effect on a table.
 type Change struct {
 	Delete bool
@@ -48,6 +51,7 @@ const (
 // pending sums up what a table has staged, so that a commit runs only the statements that it needs.
 type pending struct {
 	rows                     int64 // also the last row's seq
+	bytes                    int   // about what they take
 	writes, deletes, refused bool
 	keys                     stagedKeys
 	// dropped counts the rows that reduce has taken out again, and toWrite the writes that are left.
@@ -258,6 +262,7 @@ func (t *Table) fill(row schema.Row, change *Change) {
 			p.doubtful = with(p.doubtful, c.staged)
 		}
 		row[i] = v
+		p.bytes += stagedValueBytes + len(v.Text())
 	}
 	t.noteKey(change.Row)
 
@@ -354,6 +359,10 @@ func (t *Table) startStaging() {
 
 // clear forgets what is staged, and queues the emptying of the staging table.
 func (t *Table) clear() {
-	t.db.changeLater("", nil, textIf(t.pending.rows > 0, t.staging.Clear))
+	statement := t.staging.Delete
+	if t.deletedBytes += t.pending.bytes; t.deletedBytes > mostDeletedBytes || statement == "" {
+		statement, t.deletedBytes = t.staging.Clear, 0
+	}
+	t.db.changeLater("", nil, textIf(t.pending.rows > 0, statement))
 	t.pending = pending{}
 }

@@ -49,8 +49,10 @@ type Table struct {
 	listing keyList // zero unless a sweep is under way
 	staging Staging // zero until first used
 	runs    Staging // a history's versions, within a commit
-	pending pending
-	pause   directPause
+	// deletedBytes counts the rows that staging has had since it was last cleared.
+	deletedBytes int
+	pending      pending
+	pause        directPause
 	// wholeCommits is set if the table is known to have no part of a source commit without the rest.
 	wholeCommits bool
 	// listed is set while the table is in applier.staged.

@@ -23,10 +23,13 @@ func (d *dialect) Identify(ctx context.Context, conn *sql.Conn) (string, error) 
 	return cluster + " " + database + " " + d.home, err
 }
 
+// The arrays of tableStates and catalogStamp are in subqueries, so that the server keeps one plan for each, which takes longer
+// to make than to run.
+
 // tableStates takes a table together with its partitions and children. Row-level security hides nothing if a policy
 // lets the user do all to every row, and none restricts that.
 const tableStates = `
-WITH RECURSIVE named AS (SELECT position, to_regclass(name)::oid AS oid FROM unnest($1::text[]) WITH ORDINALITY w (name, position)),
+WITH RECURSIVE named AS (SELECT position, to_regclass(name)::oid AS oid FROM unnest((SELECT $1::text[])) WITH ORDINALITY w (name, position)),
 	family AS (
 		SELECT position, oid, false AS child FROM named WHERE oid IS NOT NULL
 		UNION ALL
@@ -69,14 +72,14 @@ func (d *dialect) States(ctx context.Context, conn *sql.Conn, tables []*destinat
 // columns and schemas. ANALYZE and a plain VACUUM leave those as they are.
 const catalogStamp = `
 WITH RECURSIVE family (oid) AS (
-		SELECT unnest($1::text[]::oid[])
+		SELECT unnest((SELECT $1::text[]::oid[]))
 		UNION ALL
 		SELECT i.inhrelid FROM family f JOIN pg_inherits i ON i.inhparent = f.oid),
 	members AS (SELECT xmin, relnamespace FROM pg_class WHERE oid = ANY (ARRAY(TABLE family)))
 SELECT concat_ws(' ',
 	(SELECT COUNT(*) FROM members),
 	(SELECT SUM(xmin::text::bigint) FROM members),
-	(SELECT SUM(xmin::text::bigint) FROM pg_attribute WHERE attrelid = ANY ($1::text[]::oid[]) AND attnum > 0),
+	(SELECT SUM(xmin::text::bigint) FROM pg_attribute WHERE attrelid = ANY ((SELECT $1::text[])::oid[]) AND attnum > 0),
 	(SELECT SUM(xmin::text::bigint) FROM pg_namespace WHERE oid IN (SELECT relnamespace FROM members)))`
 
 func (d *dialect) Stamp(ctx context.Context, conn *sql.Conn, tables []*destination.Existing) (stamp string, err error) {

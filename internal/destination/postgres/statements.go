@@ -18,6 +18,7 @@ func (d *dialect) Staging(name, columns string) destination.Staging {
 		Name:    name,
 		Create:  "CREATE TEMPORARY TABLE " + name + " (" + columns + ")",
 		Clear:   "TRUNCATE " + name, // nothing vacuums a temporary table
+		Delete:  "DELETE FROM " + name,
 		Analyze: "ANALYZE " + name,
 		Index:   "CREATE INDEX ON " + name + " (seq)",
 	}

@@ -84,3 +84,11 @@ func (t *Table) Name() Name { return t.existing.Name }
 func (d *Destination) Distrust(ctx context.Context) error {
 	return d.checkpointer.withdrawConsistent(ctx)
 }
+
+// chainsOnly is a history that takes no short cut for a key's lone event.
+type chainsOnly struct{ history }
+
+func (m chainsOnly) writesAtOnce(t *Table) []string { return m.writes(t).all(t) }
+
+// ChainEveryKey is for a history.
+func (t *Table) ChainEveryKey() { t.mode = chainsOnly{} }

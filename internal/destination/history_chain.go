@@ -42,18 +42,32 @@ func reopening() (assignments []string) {
 	return assignments
 }
 
+// cutCommits returns the SQL set of the staged source commits of which the table may have a part, or "" if there is none.
+// A partition's changes come in order, so only its first can be of one.
+func (t *Table) cutCommits() string {
+	if t.wholeCommits || len(t.pending.firstChanges) == 0 {
+		return ""
+	}
+	return "(" + list(t.pending.firstChanges, func(first firstChange) string { return lsnLiteral(first.lsn) }) + ")"
+}
+
 // takeBack stages again the starts and ends of versions that a staged change may replace: those of its own source commit,
 // which an earlier batch has cut in two, and those of reads that it may be older than.
 func (t *Table) takeBack() []string {
-	if t.wholeCommits && !t.pending.priors {
+	p, replacing := &t.pending, fmt.Sprintf("kind = %d AND seq > 0", kindChange)
+	switch cut := t.cutCommits(); {
+	case p.priors:
+	case cut == "":
 		return nil
+	case !p.replays:
+		replacing += " AND lsn IN " + cut
 	}
 	// The times tell the commit from one that has got the same LSN after a restore.
 	const replaced = `(t."_%[1]s_read" IS NULL AND t."_%[1]s_lsn" = %[2]s AND t."_valid_%[1]s" >= s.moment OR t."_%[1]s_read" >= s.since)`
 	lsn := t.db.controlColumn("lsn", lsnType).Storage.Match.Of("s.lsn")
 	starts, ends := fmt.Sprintf(replaced, "from", lsn), fmt.Sprintf(replaced, "to", lsn)
-	changes := t.firstStaged(fmt.Sprintf("kind = %d AND seq > 0", kindChange))
-	on := t.sameKey("s", "t") + textIf(!t.pending.priors, ` AND t."_version" >= s.latest - 1`)
+	changes := t.firstStaged(replacing)
+	on := t.sameKey("s", "t") + textIf(!p.priors, ` AND t."_version" >= s.latest - 1`)
 	join := func(condition string) Join {
 		return Join{Table: t.target, Other: changes, On: on + " AND " + condition, RowID: t.existing.RowID}
 	}

@@ -11,20 +11,29 @@ import (
 // needsChains reports whether even a lone event may need more than a comparison with its key's latest version.
 func (t *Table) needsChains() bool {
 	p := &t.pending
-	return !t.wholeCommits || p.priors || p.replays || p.refused || p.nullKeys || len(p.missing) > 0 || t.existing.State.Intercepts ||
+	return p.priors || p.replays || p.refused || p.nullKeys || len(p.missing) > 0 || t.existing.State.Intercepts ||
 		slices.ContainsFunc(t.key, Column.folds) || slices.ContainsFunc(t.columns, func(c Column) bool { return !t.tracks(c) })
 }
 
-// writesAtOnce applies the lone events first, and leaves the chains only the keys that have several.
+// writesAtOnce applies the lone events first, and leaves the chains only the keys that have several, or whose source
+// commit may have been cut in two.
 func (m history) writesAtOnce(t *Table) []string {
 	if t.needsChains() {
 		return m.writes(t).all(t)
 	}
-	if !t.pending.mayRepeat() {
+	var lone []string
+	if t.pending.mayRepeat() {
+		lone = append(lone, fmt.Sprintf("f.seq IN (SELECT MIN(seq) FROM %s GROUP BY %s HAVING COUNT(*) = 1)", t.staging.Name, t.exactKey()))
+	}
+	if cut := t.cutCommits(); cut != "" {
+		lone = append(lone, "f.lsn NOT IN "+cut)
+	}
+	if lone == nil {
 		return m.applyLone(t, "1 = 1")
 	}
-	lone := fmt.Sprintf("SELECT MIN(seq) FROM %s GROUP BY %s HAVING COUNT(*) = 1", t.staging.Name, t.exactKey())
-	return slices.Concat(m.applyLone(t, "f.seq IN ("+lone+")"), []string{t.unstage(lone)}, m.writes(t).all(t))
+	// A lone event without an effect stays, and has none in its chain either.
+	applied := t.unstage("SELECT seq FROM " + t.runs.Name)
+	return slices.Concat(m.applyLone(t, allOf(lone)), []string{applied}, m.writes(t).all(t))
 }
 
 // applyLone applies the staged rows, f, that meet a condition. It lists in t.runs those that have an effect, with a

@@ -27,11 +27,11 @@ func stamped(change destination.Change, offset, second int) destination.Change {
 	return change
 }
 
-// expectSameHistories compares the tables of two openHistory, in every column.
-func (db *database) expectSameHistories(first, second string) {
+// expectSameVersions compares the tables of two openHistory, in each version's value, start and end, and in some further columns.
+func (db *database) expectSameVersions(first, second string, further ...string) {
 	db.Helper()
 	var same string
-	for _, name := range []string{"v", "_valid_from", "_valid_to", "_from_lsn", "_to_lsn", "_seq", "_from_read", "_to_read"} {
+	for _, name := range append(further, "v", "_valid_from", "_valid_to", "_from_lsn", "_to_lsn", "_from_read", "_to_read") {
 		same += fmt.Sprintf(` AND (a."%[1]s" = b."%[1]s" OR a."%[1]s" IS NULL AND b."%[1]s" IS NULL)`, name)
 	}
 	const lacking = `SELECT a.id, a."_version" FROM %s_items a WHERE NOT EXISTS (SELECT 1 FROM %s_items b WHERE a.id = b.id AND a."_version" = b."_version"%s)`
@@ -43,6 +43,7 @@ func TestLoneEventsMakeTheHistoryThatChainsDo(t *testing.T) {
 	onEveryDialect(t, func(t *testing.T, db *database) {
 		lone, loneTable := db.openHistory("lone")
 		chained, chainedTable := db.openHistory("chained")
+		chainedTable.ChainEveryKey()
 		random := rand.New(rand.NewPCG(1, 2))
 		offset := 0
 		for commit := range 16 {
@@ -59,11 +60,38 @@ func TestLoneEventsMakeTheHistoryThatChainsDo(t *testing.T) {
 				changes = append(changes, change)
 			}
 			lone.apply(loneTable, changes...)
-			// After a commit without a cut, every key needs a chain.
 			db.must(chained.Commit(t.Context(), nil, nil, destination.Batch{Table: chainedTable, Changes: changes}))
 		}
 		db.expect(`SELECT 1 WHERE EXISTS (SELECT 1 FROM lone_items WHERE "_version" > 4)`, "1")
-		db.expectSameHistories("lone", "chained")
+		db.expectSameVersions("lone", "chained", "_seq")
+	})
+}
+
+func TestAHistoryIsTheSameWhereverItsSourceCommitsAreCut(t *testing.T) {
+	onEveryDialect(t, func(t *testing.T, db *database) {
+		whole, wholeTable := db.openHistory("whole")
+		cut, cutTable := db.openHistory("cut")
+		random := rand.New(rand.NewPCG(3, 4))
+		var all []destination.Change
+		var unread [2][]destination.Change // by partition
+		for offset := 1; offset <= 240; offset++ {
+			id, commit := random.IntN(6), offset/12
+			change := stamped([]destination.Change{put(id, "a"), put(id, "b"), put(id, "c"), del(id, nil)}[random.IntN(4)], offset, commit)
+			change.Partition, change.Stamp.LSN = int32(id%2), schema.LSN{8: 1, 9: byte(commit)}
+			all = append(all, change)
+			unread[change.Partition] = append(unread[change.Partition], change)
+		}
+		whole.apply(wholeTable, all...)
+		for len(unread[0])+len(unread[1]) > 0 {
+			var piece []destination.Change
+			for partition, changes := range unread {
+				count := min(random.IntN(9), len(changes))
+				piece, unread[partition] = append(piece, changes[:count]...), changes[count:]
+			}
+			db.must(cut.Commit(t.Context(), nil, nil, destination.Batch{Table: cutTable, Changes: piece}))
+		}
+		db.expect(`SELECT 1 WHERE EXISTS (SELECT 1 FROM whole_items WHERE "_version" > 4)`, "1")
+		db.expectSameVersions("whole", "cut")
 	})
 }
 
@@ -85,7 +113,7 @@ func TestPostgresLoadsFirstVersionsOnlyAboveTheHighestKey(t *testing.T) {
 		direct.apply(directTable, changes...)
 		staged.stage(stagedTable, changes...)
 		staged.apply(stagedTable)
-		db.expectSameHistories("direct", "staged")
+		db.expectSameVersions("direct", "staged", "_seq")
 	}
 	apply(newRows(1, "first")...)
 	db.expect("SELECT how, COUNT(*) FROM direct_items GROUP BY how", "COPY 500")

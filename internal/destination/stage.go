@@ -68,6 +68,8 @@ type pending struct {
 	// priors is set if a prior is staged, absences if a read that found no row is, and replays if the table may have had
 	// one of the events.
 	priors, absences, replays bool
+	// firstChanges has one for each partition with a stamped change.
+	firstChanges []firstChange
 	// nullKeys is set if a key holds NULL.
 	nullKeys bool
 	// lowest is the least first key column among the writes, if that is an integer.

@@ -1,6 +1,7 @@
 package destination
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lsnflow/lsnflow/schema"
@@ -68,6 +69,9 @@ func (t *Table) fillStamp(row schema.Row, change *Change) {
 	case stamp.Read:
 		origin = kindRead
 	}
+	if origin == kindChange {
+		p.noteFirst(firstChange{change.Partition, change.Offset, stamp.LSN})
+	}
 	p.absences = p.absences || stamp.Read && stamp.Op == schema.OpDelete
 	place := t.place(change)
 	p.replays = p.replays || place <= numbering.Refilled || stamp.MayRepeat
@@ -81,4 +85,21 @@ func (t *Table) fillStamp(row schema.Row, change *Change) {
 	row[3] = stamp.moment()
 	row[4] = schema.IntValue(place)
 	row[5] = since
+}
+
+// firstChange is the earliest that is staged of a partition.
+type firstChange struct {
+	partition int32
+	offset    int64
+	lsn       schema.LSN
+}
+
+// noteFirst goes by offsets, since rows whose direct load was refused are staged after later ones.
+func (p *pending) noteFirst(change firstChange) {
+	at := slices.IndexFunc(p.firstChanges, func(first firstChange) bool { return first.partition == change.partition })
+	if at < 0 {
+		p.firstChanges = append(p.firstChanges, change)
+	} else if change.offset < p.firstChanges[at].offset {
+		p.firstChanges[at] = change
+	}
 }

@@ -26,7 +26,7 @@ const (
 	// largestZstdWindow is what a broker's highest level asks for.
 	largestZstdWindow = 128 << 20
 	// unpolledBudget is how much a client unpacks ahead of its reader. The batch that passes it is the last.
-	unpolledBudget = 12 << 20
+	unpolledBudget = 8 << 20
 	// recordOverhead is about what a record takes in memory, apart from its key and value.
 	recordOverhead = 200
 )

@@ -73,6 +73,22 @@ func (l *loader) beginChunkAhead(ctx context.Context, loading []*table, limit in
 	return err
 }
 
+// takeReadyChunk lets a second chunk share a turn's commit, whose round trips would otherwise set the pace of many readers.
+func (l *loader) takeReadyChunk(ctx context.Context) error {
+	if len(l.worker.tableReaders) < rangeReaders || l.running != nil || len(l.ahead) == 0 || !l.ahead[0].hasEnded() {
+		return nil
+	}
+	t := l.ahead[0].table
+	if !l.readsAhead(t) || !t.mayBeRead(time.Now()) {
+		return nil
+	}
+	err := l.beginChunkAhead(ctx, []*table{t}, l.worker.config.LoadChunkRows)
+	if err == nil {
+		l.ended, l.running = append(l.ended, l.running), nil
+	}
+	return err
+}
+
 // readsAhead is false under a cap on the rate, which one reader keeps to more evenly.
 func (l *loader) readsAhead(t *table) bool {
 	config := l.worker.config

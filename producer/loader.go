@@ -152,8 +152,16 @@ func (l *loader) begin(ctx context.Context, t *table, job readJob) {
 	l.running = beginRead(ctx, t, l.worker.tableReaders[0], job)
 }
 
-// publish moves the session past the reads that have ended. One that failed for a passing cause is tried again later.
+// publish moves the session past the reads that have ended, and past one more chunk if that is ready by then.
 func (l *loader) publish(ctx context.Context) error {
+	if len(l.ended) == 0 {
+		return nil
+	}
+	return inOrder(ctx, l.publishEnded, l.takeReadyChunk, l.publishEnded)
+}
+
+// publishEnded leaves a read that failed for a passing cause to be tried again later.
+func (l *loader) publishEnded(ctx context.Context) error {
 	ended := l.ended
 	l.ended = nil
 	// Each is newer than those before it, so they do not overtake one another. Only a chunk may have been read ahead.

@@ -85,6 +85,10 @@ func (r *pendingRead) endsSoon(ctx context.Context) bool {
 	case <-ctx.Done():
 	case <-time.After(patience - time.Since(r.began)):
 	}
+	return r.hasEnded()
+}
+
+func (r *pendingRead) hasEnded() bool {
 	select {
 	case <-r.done:
 		return true

@@ -28,19 +28,39 @@ func Tune() {
 
 // keepHeapHeadroom sets the collector's targets now, and again after each collection. It stays within ownLimit.
 func keepHeapHeadroom(ownLimit int64) {
-	sizes := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
-	metrics.Read(sizes)
-	percent, limit := gcTargets(int64(sizes[0].Value.Uint64()), int64(sizes[1].Value.Uint64()))
+	percent, limit := readSizes().targets()
 	debug.SetGCPercent(percent)
 	debug.SetMemoryLimit(min(limit, ownLimit))
 	runtime.AddCleanup(new(*byte), keepHeapHeadroom, ownLimit)
 }
 
-// gcTargets also gives a limit, because the percentage can outlast a collection in which the live size has leapt. The
-// limit also makes the runtime give back the pages that large values have left free.
+// sizes are the runtime's, in bytes.
+type sizes struct {
+	// live is what the last collection kept, and scanned the part of that which can hold pointers.
+	live, scanned int64
+	// overhead is what the runtime holds besides objects and free pages, such as the holes between objects.
+	overhead int64
+}
+
+func readSizes() sizes {
+	read := func(name string) int64 {
+		sample := []metrics.Sample{{Name: name}}
+		metrics.Read(sample)
+		return int64(sample[0].Value.Uint64())
+	}
+	class := func(name string) int64 { return read("/memory/classes/" + name + ":bytes") }
+	return sizes{
+		live: read("/gc/heap/live:bytes"), scanned: read("/gc/scan/heap:bytes"),
+		overhead: class("total") - class("heap/released") - class("heap/free") - class("heap/objects"),
+	}
+}
+
+// targets also gives a limit, because the percentage can outlast a collection in which the live size has leapt. The limit
+// also makes the runtime give back the pages that large values have left free. It must leave room for the overhead, or the
+// collector would run without a pause.
 //
-// A collection costs by the bytes that it scans, so a heap of large values, which hold no pointers, needs little room.
-func gcTargets(live, scanned int64) (percent int, limit int64) {
-	headroom := max(min(heapHeadroom, heapGoal-live), min(scanned, live)/3, live/8)
-	return int(100 * headroom / max(live, smallestHeap)), live + headroom + max(runtimeBytes, headroom/2)
+// A collection costs by the bytes that it scans, so a heap of large values needs little room.
+func (s sizes) targets() (percent int, limit int64) {
+	headroom := max(min(heapHeadroom, heapGoal-s.live), min(s.scanned, s.live)/3, s.live/8)
+	return int(100 * headroom / max(s.live, smallestHeap)), s.live + headroom + max(runtimeBytes, headroom/2, s.overhead)
 }

@@ -39,7 +39,7 @@ func (s *session) start(ctx context.Context) (err error) {
 	if err := s.placeCheckpoint(ctx, &in); err != nil {
 		return err
 	}
-	plan, err := w.plan(ctx, &in)
+	plan, err := s.plan(ctx, &in)
 	if err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (s *session) placeCheckpoint(ctx context.Context, in *reconcile.Input) erro
 		at.Epoch = last.Epoch
 		at.Cut = last.Number
 		at.Generation = last.Generation
-		in.FiltersBeforeLoss = last.Filters
+		s.filtersBeforeLoss = last.Filters
 	}
 	if s.commands, err = openCommands(ctx, w.cluster, s.topics.Commands, at, lastCutAt); err != nil {
 		return err
@@ -160,7 +160,8 @@ func (w *worker) findEpoch(ctx context.Context, in *reconcile.Input) error {
 }
 
 // plan reads the source and the registry, and decides on each table.
-func (w *worker) plan(ctx context.Context, in *reconcile.Input) (_ *reconcile.Plan, err error) {
+func (s *session) plan(ctx context.Context, in *reconcile.Input) (_ *reconcile.Plan, err error) {
+	w := s.worker
 	if in.Catalog, err = w.source.Method.Catalog(ctx); err != nil {
 		return nil, err
 	}
@@ -168,7 +169,7 @@ func (w *worker) plan(ctx context.Context, in *reconcile.Input) (_ *reconcile.Pl
 		return nil, err
 	}
 	if in.State.Cut == 0 && in.Broken != "" {
-		if err := w.recoverWithheld(ctx, in); err != nil {
+		if err := w.recoverWithheld(ctx, in, s.filtersBeforeLoss); err != nil {
 			return nil, err
 		}
 	}

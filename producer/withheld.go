@@ -15,7 +15,7 @@ import (
 
 // recoverWithheld goes by Kafka when the state is lost. A table without a topic or a schema, or a column that its schema
 // lacks, was never published, and may have been withheld by a setting that this producer lacks.
-func (w *worker) recoverWithheld(ctx context.Context, in *reconcile.Input) error {
+func (w *worker) recoverWithheld(ctx context.Context, in *reconcile.Input, filters []control.FilterPin) error {
 	in.BeforeLoss = map[*source.Origin]*schema.Table{}
 	for _, origin := range in.Catalog.Tables {
 		topic, err := w.namer.For(in.Catalog.Engine).Topic(in.Catalog.Database, origin.Name)
@@ -30,7 +30,7 @@ func (w *worker) recoverWithheld(ctx context.Context, in *reconcile.Input) error
 		if err != nil {
 			return err
 		}
-		in.Guard.Hold(origin, ruleBeforeLoss(origin.Name, published, in.FiltersBeforeLoss))
+		in.Guard.Hold(origin, ruleBeforeLoss(origin.Name, published, filters))
 		if !w.rules.Filter.Takes(origin.Name) {
 			continue
 		}

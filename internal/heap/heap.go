@@ -62,5 +62,6 @@ func readSizes() sizes {
 // A collection costs by the bytes that it scans, so a heap of large values needs little room.
 func (s sizes) targets() (percent int, limit int64) {
 	headroom := max(min(heapHeadroom, heapGoal-s.live), min(s.scanned, s.live)/3, s.live/8)
-	return int(100 * headroom / max(s.live, smallestHeap)), s.live + headroom + max(runtimeBytes, headroom/2, s.overhead)
+	limit = s.live + max(headroom+max(runtimeBytes, headroom/2), headroom/2+s.overhead)
+	return int(100 * headroom / max(s.live, smallestHeap)), limit
 }

@@ -12,7 +12,7 @@ func TestTheHeapGrowsByTheHeadroomUpToItsGoalOrByAShare(t *testing.T) {
 		"small":         {sizes{live: 10, scanned: 10}, 70, 400},
 		"near the goal": {sizes{live: 40, scanned: 40}, 80, 65},
 		"many tables":   {sizes{live: 60, scanned: 60}, 94, 33},
-		"full of holes": {sizes{live: 60, scanned: 60, overhead: 30}, 110, 33},
+		"full of holes": {sizes{live: 60, scanned: 60, overhead: 30}, 100, 33},
 		"large values":  {sizes{live: 64, scanned: 3}, 86, 12},
 		"very large":    {sizes{live: 600, scanned: 600}, 900, 33},
 	} {

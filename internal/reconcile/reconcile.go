@@ -27,8 +27,6 @@ type Input struct {
 	Resyncs Resyncs
 	// BeforeLoss holds the tables as their topics have them, if the state is lost.
 	BeforeLoss map[*source.Origin]*schema.Table
-	// FiltersBeforeLoss is then the last cut's.
-	FiltersBeforeLoss []control.FilterPin
 
 	Pipeline control.Pipeline
 	Namer    control.TopicNamer

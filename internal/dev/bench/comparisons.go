@@ -92,10 +92,8 @@ func (t *polledTrial) measureDelayBeside(ctx context.Context) error {
 	if err := errors.Join(t.growTo(ctx, t.comparedRows), t.setOptions(", every: 1ms")); err != nil {
 		return err
 	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	defer t.p.start(ctx, "produce", fail)()
-	defer t.p.start(ctx, "consume", fail)()
+	ctx, fail, stop := t.p.startWorkers(ctx)
+	defer stop()
 	if err := t.awaitComparison(ctx); err != nil {
 		return err
 	}

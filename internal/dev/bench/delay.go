@@ -21,10 +21,8 @@ func (l *lab) measureDelay(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		ctx, fail := context.WithCancelCause(ctx)
-		defer fail(nil)
-		defer p.start(ctx, "produce", fail)()
-		defer p.start(ctx, "consume", fail)()
+		ctx, fail, stop := p.startWorkers(ctx)
+		defer stop()
 		// The first transaction waits for the workers to start, and does not count.
 		if _, err := t.timeTransactions(ctx, p, 1, fail); err != nil {
 			return err

@@ -182,13 +182,22 @@ func (r *report) addPeaks(name string, peaks workerPeaks) {
 	r.add(name+"_consumer_peak_mib", peaks.consumer)
 }
 
-// whileRunning runs both workers until watch returns. Its context ends if either of them does.
-func (p *pipeline) whileRunning(ctx context.Context, watch func(context.Context, context.CancelCauseFunc) error) (workerPeaks, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
+// startWorkers runs both workers until stop. The context ends if either of them does, or at fail.
+func (p *pipeline) startWorkers(parent context.Context) (ctx context.Context, fail context.CancelCauseFunc, stop func() workerPeaks) {
+	ctx, fail = context.WithCancelCause(parent)
 	stopProducer, stopConsumer := p.start(ctx, "produce", fail), p.start(ctx, "consume", fail)
+	return ctx, fail, func() workerPeaks {
+		defer fail(nil)
+		return workerPeaks{stopProducer(), stopConsumer()}
+	}
+}
+
+// whileRunning runs both workers until watch returns.
+func (p *pipeline) whileRunning(ctx context.Context, watch func(context.Context, context.CancelCauseFunc) error) (workerPeaks, error) {
+	ctx, fail, stop := p.startWorkers(ctx)
 	err := watch(ctx, fail)
-	return workerPeaks{stopProducer(), stopConsumer()}, cmp.Or(context.Cause(ctx), err)
+	err = cmp.Or(context.Cause(ctx), err)
+	return stop(), err
 }
 
 var errDiffers = errors.New("the destination differs from the source")

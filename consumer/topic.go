@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -94,8 +93,7 @@ func (t *topic) decoder(ctx context.Context, record *kgo.Record) (*schema.Decode
 		return decoder, nil
 	}
 	decoder, err := t.DecoderFor(ctx, t.registry, id)
-	pinned := slices.ContainsFunc(t.Schemas, func(pin control.SchemaPin) bool { return pin.ID == id })
-	if errors.Is(err, kafka.ErrNoSchema) && !pinned {
+	if errors.Is(err, kafka.ErrNoSchema) && !t.Pins(id) {
 		return nil, t.foreign(record, fmt.Errorf("the registry has no schema of that table as id %d", id))
 	}
 	if err != nil {

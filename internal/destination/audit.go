@@ -49,10 +49,7 @@ func (a *auditor) auditTables(ctx context.Context) error {
 	tables = tables[a.audited:min(a.audited+tablesPerStatement, len(tables))]
 	a.audited += len(tables)
 	mappings := mappingsOf(tables)
-	if err := a.surveyor.survey(ctx, mappings); err != nil {
-		return err
-	}
-	if err := a.surveyor.compare(ctx, mappings); err != nil {
+	if err := a.surveyor.surveyAndCompare(ctx, mappings); err != nil {
 		return err
 	}
 	if i := slices.IndexFunc(mappings, func(m *mapping) bool { return m.problem() != nil }); i >= 0 {

@@ -56,6 +56,16 @@ func (b *bookkeeping) forget(own string, table schema.TableName) {
 	b.db.execLater("DELETE FROM "+b.own(own)+" WHERE "+ofTable, b.tableArgs(table)...)
 }
 
+// forgetPipeline deletes the pipeline's rows in some bookkeeping tables, in that order.
+func (b *bookkeeping) forgetPipeline(ctx context.Context, tables ...string) error {
+	for _, table := range tables {
+		if _, err := b.db.exec(ctx, "DELETE FROM "+b.own(table)+" WHERE pipeline = ?", b.pipeline); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // hasBookkeeping reports whether the bookkeeping tables exist, in a format that this version reads.
 func (b *bookkeeping) hasBookkeeping(ctx context.Context) (bool, error) {
 	if err := b.db.connect(ctx, false); err != nil || b.db.conn == nil {

@@ -47,10 +47,7 @@ func (d *Destination) findDamage(ctx context.Context, tables []schema.TableName)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.definer.surveyor.survey(ctx, mappings); err != nil {
-		return nil, err
-	}
-	if err := d.definer.surveyor.compare(ctx, mappings); err != nil {
+	if err := d.definer.surveyor.surveyAndCompare(ctx, mappings); err != nil {
 		return nil, err
 	}
 	damage := map[schema.TableName]error{}
@@ -68,10 +65,8 @@ func (b *bookkeeping) recordedMappings(ctx context.Context, tables []schema.Tabl
 	for i, name := range tables {
 		mappings[i] = &mapping{source: &schema.Table{Name: name}}
 	}
-	for group := range slices.Chunk(mappings, tablesPerStatement) {
-		if err := b.readRecords(ctx, group); err != nil {
-			return nil, err
-		}
+	if err := b.readRecords(ctx, mappings); err != nil {
+		return nil, err
 	}
 	mappings = slices.DeleteFunc(mappings, func(m *mapping) bool { return m.record.Source == nil })
 	for _, m := range mappings {

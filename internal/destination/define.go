@@ -31,7 +31,7 @@ func (d *definer) defineTable(ctx context.Context, m *mapping) (next record, err
 			next.Numbering = m.record.Numbering // so that the new table gets all that the topic has had for the old one
 		}
 		err = d.createTable(m)
-	case m.record.Name == m.existing.Name:
+	case m.isRecorded():
 		next, err = d.followSource(ctx, m)
 	default:
 		next.Name = m.existing.Name

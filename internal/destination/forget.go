@@ -64,11 +64,6 @@ func (d *Destination) Forget(ctx context.Context) error {
 	}
 	return failed(step, b.db.transactAlone(ctx, func() error {
 		// The checkpoint comes first, as in a worker's transaction, so the two cannot deadlock.
-		for _, table := range b.presentTables() {
-			if _, err := b.db.exec(ctx, "DELETE FROM "+b.own(table)+" WHERE pipeline = ?", b.pipeline); err != nil {
-				return err
-			}
-		}
-		return nil
+		return b.forgetPipeline(ctx, b.presentTables()...)
 	}))
 }

@@ -96,7 +96,7 @@ func (b *bookkeeping) registerPipeline(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := b.db.exec(ctx, "DELETE FROM "+b.own(identityTable)+" WHERE pipeline = ?", b.pipeline); err != nil {
+	if err := b.forgetPipeline(ctx, identityTable); err != nil {
 		return "", err
 	}
 	_, err = b.db.exec(ctx, "INSERT INTO "+b.own(identityTable)+" (pipeline, fingerprint) VALUES (?, ?)", b.pipeline, b.identity)
@@ -106,10 +106,8 @@ func (b *bookkeeping) registerPipeline(ctx context.Context) (string, error) {
 // createCheckpoint starts a pipeline afresh. What an earlier one of its name left behind counts for nothing, since
 // another pipeline may have had its tables meanwhile.
 func (b *bookkeeping) createCheckpoint(ctx context.Context, id string) error {
-	for _, table := range []string{offsetsTable, parkedTable, recordsTable, proofsTable} {
-		if _, err := b.db.exec(ctx, "DELETE FROM "+b.own(table)+" WHERE pipeline = ?", b.pipeline); err != nil {
-			return err
-		}
+	if err := b.forgetPipeline(ctx, offsetsTable, parkedTable, recordsTable, proofsTable); err != nil {
+		return err
 	}
 	_, err := b.db.exec(ctx, "INSERT INTO "+b.own(checkpointTable)+` (pipeline, format, id, version, shared, consistent, cut_consistent,
 		lsn, cut_topic_id, cut_next_offset, epoch, cut_number) VALUES (?, ?, ?, 1, ?, ?, ?, ?, '', 0, 0, 0)`,

@@ -132,10 +132,8 @@ func (i *Inspector) describeRecorded(ctx context.Context, mappings []*mapping) e
 	if found, err := i.d.books.hasBookkeeping(ctx); !found {
 		return err
 	}
-	for group := range slices.Chunk(mappings, tablesPerStatement) {
-		if err := i.d.books.readRecords(ctx, group); err != nil {
-			return err
-		}
+	if err := i.d.books.readRecords(ctx, mappings); err != nil {
+		return err
 	}
 	recorded := slices.DeleteFunc(slices.Clone(mappings), func(m *mapping) bool { return m.record.Source == nil })
 	names := make([]Name, len(recorded))

@@ -27,7 +27,7 @@ func (mirror) keep(t *Table, changes []Change) []Change {
 	first := len(kept)
 	for _, change := range slices.Backward(changes) {
 		hash := t.keyHash(change.Row)
-		if at, seen := wholeWrites[hash]; seen && t.sameExactKey(kept[at].Row, change.Row) {
+		if at, seen := wholeWrites[hash]; seen && t.shareKey(kept[at].Row, change.Row) {
 			continue
 		}
 		first--
@@ -58,7 +58,7 @@ func (t *Table) leaveOne(survivor string, repeats bool) []string {
 
 // dropOverwritten returns the statement that leaves only the last write among keys that the table takes as equal.
 func (t *Table) dropOverwritten() string {
-	equal := t.compareKeys(func(c Column) [][2]string {
+	equal := t.compareKeys(t.pending.nullKeys, func(c Column) [][2]string {
 		return [][2]string{{c.Storage.Match.Of("s." + c.staged), c.Storage.Match.Of("t." + c.staged)}}
 	})
 	return t.db.dialect.Delete(Join{Table: t.staging.Name, Other: t.staging.Name, On: fmt.Sprintf("%s AND s.op = %d AND t.op = %[2]d AND t.seq < s.seq", equal, opWrite)})

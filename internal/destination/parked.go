@@ -97,7 +97,7 @@ func (a *applier) updateParked(ctx context.Context) error {
 			t.pending.parked, err = t.parkRefused(ctx)
 		}
 		if err != nil {
-			return fmt.Errorf("apply changes to %s: %w", t.target, err)
+			return fmt.Errorf("%s: %w", t.applyingStep(), err)
 		}
 	}
 	return nil

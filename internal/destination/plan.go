@@ -85,7 +85,7 @@ func (d *definer) planDefinition(m *mapping) (statements []string, problem error
 		problem = m.problem()
 	case m.existing == nil:
 		statements, problem = d.creation(m)
-	case m.record.Name == m.existing.Name && !m.isDefined():
+	case m.isRecorded() && !m.isDefined():
 		_, statements, problem = d.alterations(m)
 	}
 	if problem == nil && m.existing != nil {

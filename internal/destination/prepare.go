@@ -231,10 +231,7 @@ func (d *definer) redefine(ctx context.Context, group []*mapping, work func() er
 				return err
 			}
 		}
-		if err := d.surveyor.survey(ctx, group); err != nil {
-			return err
-		}
-		if err := d.surveyor.compare(ctx, group); err != nil {
+		if err := d.surveyor.surveyAndCompare(ctx, group); err != nil {
 			return err
 		}
 		return work()

@@ -63,18 +63,10 @@ func (d *Destination) Prove(ctx context.Context, table schema.TableName, breakID
 		return false, nil
 	}
 	var updated int64
-	err := d.db.transact(ctx, func() error {
-		// Every worker takes this lock before any other row's.
-		_, _, err := d.books.lockCheckpoint(ctx, true)
-		if err != nil {
-			return err
-		}
+	err := d.checkpointer.amendProofs(ctx, func() (err error) {
 		updated, err = d.db.exec(ctx, "UPDATE "+d.books.own(proofsTable)+" SET unproven = ?, cause = '' WHERE revision = ? AND "+ofTable,
 			append([]any{false, since.revisions[table]}, d.books.tableArgs(table)...)...)
-		if err != nil {
-			return err
-		}
-		return d.checkpointer.computeConsistent(ctx)
+		return err
 	})
 	return err == nil && updated > 0, failed("record that "+table.String()+" equals the source", err)
 }
@@ -83,11 +75,7 @@ func (d *Destination) Prove(ctx context.Context, table schema.TableName, breakID
 // It needs no claim, and fences nobody.
 func (d *Destination) disprove(ctx context.Context, table schema.TableName) error {
 	proofs, key := d.books.own(proofsTable), d.books.tableArgs(table)
-	return failed("record that "+table.String()+" differs from the source", d.db.transact(ctx, func() error {
-		// Every worker takes this lock before any other row's.
-		if _, _, err := d.books.lockCheckpoint(ctx, true); err != nil {
-			return err
-		}
+	return failed("record that "+table.String()+" differs from the source", d.checkpointer.amendProofs(ctx, func() error {
 		stored, err := d.db.exists(ctx, proofs+" WHERE "+ofTable, key...)
 		if err != nil {
 			return err
@@ -98,8 +86,22 @@ func (d *Destination) disprove(ctx context.Context, table schema.TableName) erro
 		// The new revision keeps a comparison that began earlier from clearing the mark.
 		d.db.execLater("UPDATE "+proofs+" SET cause = ? WHERE unproven = ? AND "+ofTable, append([]any{causeDiffered, false}, key...)...)
 		d.db.execLater("UPDATE "+proofs+" SET unproven = ?, revision = ? WHERE "+ofTable, append([]any{true, NewID()}, key...)...)
-		return d.checkpointer.computeConsistent(ctx)
+		return nil
 	}))
+}
+
+// amendProofs runs work and brings consistent up to date, in one transaction. It needs no claim, and fences nobody.
+func (c *checkpointer) amendProofs(ctx context.Context, work func() error) error {
+	return c.db.transact(ctx, func() error {
+		// Every worker takes this lock before any other row's.
+		if _, _, err := c.books.lockCheckpoint(ctx, true); err != nil {
+			return err
+		}
+		if err := work(); err != nil {
+			return err
+		}
+		return c.computeConsistent(ctx)
+	})
 }
 
 // withdrawConsistent is distrust in a transaction of its own.

@@ -25,17 +25,13 @@ func (r *Reader) AllowRefill(ctx context.Context) (allowed bool, err error) {
 			Fix("run `lsnflow consume --rebuild %s`", t.source.Name)
 	}
 	err = r.inspector.repeat(ctx, always, func() error {
-		return t.db.transact(ctx, func() error { return t.recordAsEmpty(ctx) })
+		return t.checkpointer.amendProofs(ctx, func() error { return t.recordAsEmpty(ctx) })
 	})
 	return err == nil, failed("let the repair fill "+t.target, err)
 }
 
 // recordAsEmpty keeps the rest of the table's proof, which is the consumer's.
 func (t *Table) recordAsEmpty(ctx context.Context) error {
-	// Every worker takes this lock before any other row's.
-	if _, _, err := t.books.lockCheckpoint(ctx, true); err != nil {
-		return err
-	}
 	updated, err := t.db.exec(ctx, "UPDATE "+t.books.own(proofsTable)+" SET unproven = ?, cause = ?, revision = ? WHERE "+ofTable,
 		append([]any{true, causeEmptied, NewID()}, t.books.tableArgs(t.source.Name)...)...)
 	if err != nil {
@@ -45,5 +41,5 @@ func (t *Table) recordAsEmpty(ctx context.Context) error {
 		t.checkpointer.writeProof(t.source.Name, Proof{Unproven: true, Cause: causeEmptied})
 	}
 	t.recountRows()
-	return t.checkpointer.computeConsistent(ctx)
+	return nil
 }

@@ -124,7 +124,17 @@ func (b *bookkeeping) ofTables(mappings []*mapping) (condition string, args []an
 	return "pipeline = ? AND source_table IN (" + list(mappings, func(*mapping) string { return "?" }) + ")", args, byName
 }
 
+// readRecords gives each mapping its record, which is zero if there is none.
 func (b *bookkeeping) readRecords(ctx context.Context, mappings []*mapping) error {
+	for group := range slices.Chunk(mappings, tablesPerStatement) {
+		if err := b.readRecordGroup(ctx, group); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bookkeeping) readRecordGroup(ctx context.Context, mappings []*mapping) error {
 	condition, args, byName := b.ofTables(mappings)
 	for _, m := range mappings {
 		m.record = record{}

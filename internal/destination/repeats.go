@@ -39,7 +39,8 @@ func (t *Table) keyHash(row schema.Row) (hash uint64) {
 	return hash
 }
 
-func (t *Table) sameExactKey(a, b schema.Row) bool {
+// shareKey reports whether two rows have exactly the same key.
+func (t *Table) shareKey(a, b schema.Row) bool {
 	return !slices.ContainsFunc(t.source.Key, func(column int) bool { return a[column] != b[column] })
 }
 

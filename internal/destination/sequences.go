@@ -43,19 +43,3 @@ func (t *Table) overwriteAgain(on string, assignments []string) string {
 	on += fmt.Sprintf(" AND s.op = %d AND s.kind IN (%d, %d) AND s.missing IS NULL", opWrite, kindChange, kindRead)
 	return t.db.dialect.Update(Join{Table: t.target, Other: t.staging.Name, On: on}, strings.Join(assignments, ", "))
 }
-
-// sameStoredKey holds if two of the table's rows have exactly the same key.
-func (t *Table) sameStoredKey(left, right string) string {
-	var terms []string
-	for _, c := range t.key {
-		a, b := left+"."+targetName(c), right+"."+targetName(c)
-		pairs := [][2]string{{a, b}}
-		if c.folds() {
-			pairs = append(pairs, c.identical(c.Storage.Read.Of(a), c.Storage.Read.Of(b))...)
-		}
-		for _, pair := range pairs {
-			terms = append(terms, t.equal(pair, t.source.Columns[c.source].Nullable))
-		}
-	}
-	return strings.Join(terms, " AND ")
-}

@@ -3,7 +3,6 @@ package destination
 import (
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // span is a range of staged rows by seq. The zero value is all of them.
@@ -26,24 +25,6 @@ func stagedValue(c Column) string {
 		return "CAST(s." + c.staged + " AS " + c.Storage.Cast + ")"
 	}
 	return "s." + c.staged
-}
-
-// compareKeys joins the conditions that each key column's pairs of expressions are equal.
-func (t *Table) compareKeys(pairs func(Column) [][2]string) string {
-	var terms []string
-	for _, c := range t.key {
-		for _, pair := range pairs(c) {
-			terms = append(terms, t.equal(pair, t.pending.nullKeys && t.source.Columns[c.source].Nullable))
-		}
-	}
-	return strings.Join(terms, " AND ")
-}
-
-func (t *Table) equal(pair [2]string, mayBeNull bool) string {
-	if mayBeNull {
-		return t.db.dialect.Same(pair[0], pair[1])
-	}
-	return pair[0] + " = " + pair[1]
 }
 
 // settled returns a staged row's value as the column would give it back.
@@ -70,27 +51,9 @@ func (c Column) identical(left, right string) [][2]string {
 	return [][2]string{{left, right}, {c.Storage.Exact.Of(left), c.Storage.Exact.Of(right)}}
 }
 
-// sameStagedKey holds if the staged rows s and t have exactly the same key.
-func (t *Table) sameStagedKey() string {
-	return t.compareKeys(func(c Column) [][2]string { return c.identical("s."+c.staged, "t."+c.staged) })
-}
-
-// sameKey holds if the table takes a staged row's key as that of its own row. The staged value comes first, so that
-// its collation decides where nothing else does.
-func (t *Table) sameKey(staged, target string) string {
-	return t.compareKeys(func(c Column) [][2]string {
-		return [][2]string{{c.Storage.Match.Of(staged + "." + c.staged), target + "." + targetName(c)}}
-	})
-}
-
 // joinTarget pairs the table's rows, t, with the staged rows, s, that meet a condition.
 func (t *Table) joinTarget(condition string) Join {
 	return Join{Table: t.target, Other: t.staging.Name, On: t.sameKey("s", "t") + " AND " + condition, RowID: t.existing.RowID}
-}
-
-// exactKey lists the expressions that group staged rows by their exact keys.
-func (t *Table) exactKey() string {
-	return list(t.key, func(c Column) string { return c.staged + textIf(c.folds(), ", "+c.Storage.Exact.Of(c.staged)) })
 }
 
 // refuseLossy returns the statement that refuses the staged writes whose text the column would alter. Its parameter is the reason.
@@ -128,17 +91,6 @@ func (t *Table) fillFromLatest(c Column) string {
 // equal, the delete of 'a' thus spares a row whose key has since become 'A'.
 func (t *Table) joinDeleted(r span) Join {
 	return Join{Table: t.target, Other: t.staging.Name, On: t.exactlySameKey("t") + " AND " + r.staged(opDelete), RowID: t.existing.RowID}
-}
-
-// exactlySameKey holds if a row of the table has the key of the staged row s, byte for byte.
-func (t *Table) exactlySameKey(target string) string {
-	exactly := t.compareKeys(func(c Column) [][2]string {
-		if !c.folds() {
-			return nil
-		}
-		return c.identical("s."+c.staged, c.Storage.Read.Of(target+"."+targetName(c)))
-	})
-	return t.sameKey("s", target) + textIf(exactly != "", " AND ") + exactly
 }
 
 // stagedWrites returns the staged rows that a commit writes, as after FROM.

@@ -36,6 +36,14 @@ func (s *surveyor) survey(ctx context.Context, mappings []*mapping) error {
 	return nil
 }
 
+// surveyAndCompare also sets each table's doubt.
+func (s *surveyor) surveyAndCompare(ctx context.Context, mappings []*mapping) error {
+	if err := s.survey(ctx, mappings); err != nil {
+		return err
+	}
+	return s.compare(ctx, mappings)
+}
+
 func (s *surveyor) surveyRecords(ctx context.Context, mappings []*mapping) error {
 	for group := range slices.Chunk(mappings, tablesPerStatement) {
 		if err := s.books.readRecords(ctx, group); err != nil {

@@ -25,6 +25,8 @@ const (
 	listedBytes = 4 << 20
 	// horizonLife is far less than a topic's compaction lag, so no key has moved past a horizon that is in use.
 	horizonLife = 10 * time.Second
+	// movedPause spaces the tries of a sweep that another worker has overtaken.
+	movedPause = 25 * time.Millisecond
 )
 
 const causeCompaction = "compaction removed deletes that the destination had not applied"
@@ -162,7 +164,7 @@ func (s *sweeper) sweepTable(ctx context.Context, t *table, h *horizon) (left in
 			return left, err
 		}
 		h.expires = time.Time{}
-		if err := retry.Sleep(ctx, sharePollTime/10); err != nil {
+		if err := retry.Sleep(ctx, movedPause); err != nil {
 			return 0, err
 		}
 	}

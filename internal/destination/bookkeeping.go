@@ -118,7 +118,7 @@ func (b *bookkeeping) baseDefinitions() []string {
 // next_offset without counted_offset, which shows that what was counted is out of date.
 func (b *bookkeeping) upgradeDefinitions() []string {
 	add := func(table, column, typeName string) string {
-		return "ALTER TABLE " + b.own(table) + " ADD " + column + " " + b.ownType(typeName, 0) + " NULL"
+		return "ALTER TABLE " + b.own(table) + " ADD " + column + " " + b.declaredType(typeName, 0) + " NULL"
 	}
 	return []string{
 		add(offsetsTable, "deletes", "bigint"),
@@ -130,28 +130,28 @@ func (b *bookkeeping) upgradeDefinitions() []string {
 	}
 }
 
-func (b *bookkeeping) ownType(name string, length int) string {
+func (b *bookkeeping) declaredType(name string, length int) string {
 	return b.db.dialect.ColumnType(schema.Column{Type: schema.NewType(name, length, 0, 0)})
 }
 
 // createOwn returns the definition of a bookkeeping table, whose columns have words in upper case for types.
 func (b *bookkeeping) createOwn(table, columns string) string {
 	types := strings.NewReplacer(
-		"NAME", b.ownType("nvarchar", 128)+" NOT NULL", "LONG", b.ownType("nvarchar", schema.Unbounded)+" NOT NULL",
-		"WORD", b.ownType("varchar", 64)+" NOT NULL", "MOMENT", b.ownType("varchar", 40),
-		"NUMBER", b.ownType("bigint", 0)+" NOT NULL", "FLAG", b.ownType("bit", 0)+" NOT NULL")
+		"NAME", b.declaredType("nvarchar", 128)+" NOT NULL", "LONG", b.declaredType("nvarchar", schema.Unbounded)+" NOT NULL",
+		"WORD", b.declaredType("varchar", 64)+" NOT NULL", "MOMENT", b.declaredType("varchar", 40),
+		"NUMBER", b.declaredType("bigint", 0)+" NOT NULL", "FLAG", b.declaredType("bit", 0)+" NOT NULL")
 	return "CREATE TABLE " + b.own(table) + " (" + types.Replace(columns) + ")"
 }
 
-// storedTime returns t as the bookkeeping tables hold it: text in UTC, or NULL for the zero time.
-func storedTime(t time.Time) sql.NullString {
+// timeText returns t as the bookkeeping tables hold it: text in UTC, or NULL for the zero time.
+func timeText(t time.Time) sql.NullString {
 	return sql.NullString{String: t.UTC().Format("2006-01-02T15:04:05.000000000Z"), Valid: !t.IsZero()}
 }
 
-// storedText scans a text column into a value that parses it. NULL leaves the value as it is.
-type storedText struct{ into encoding.TextUnmarshaler }
+// parsedText scans a text column into a value that parses it. NULL leaves the value as it is.
+type parsedText struct{ into encoding.TextUnmarshaler }
 
-func (s storedText) Scan(value any) error {
+func (s parsedText) Scan(value any) error {
 	var text sql.NullString
 	if err := text.Scan(value); err != nil || !text.Valid {
 		return err

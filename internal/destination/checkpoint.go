@@ -118,8 +118,8 @@ func (c *checkpointer) readCheckpoint(ctx context.Context) (checkpoint Checkpoin
 		revision           string
 	)
 	into := []any{&stored.id, &stored.version, &checkpoint.Shared, &checkpoint.Consistent, &cut.Consistent, &cut.TopicID, &cut.NextOffset,
-		&cut.Epoch, &cut.Number, storedText{&cut.LSN}, storedText{&cut.SourceTime}, storedText{&cut.PublishedAt},
-		&p.Table.Schema, &p.Table.Name, &p.Topic, &p.TopicID, &p.Partition, &p.Next, storedText{&p.LSN}, &p.Phase, storedText{&p.SeenAt},
+		&cut.Epoch, &cut.Number, parsedText{&cut.LSN}, parsedText{&cut.SourceTime}, parsedText{&cut.PublishedAt},
+		&p.Table.Schema, &p.Table.Name, &p.Topic, &p.TopicID, &p.Partition, &p.Next, parsedText{&p.LSN}, &p.Phase, parsedText{&p.SeenAt},
 		&p.Deletes, &unproven, &sweepDue, &proof.Break, &proof.Cause, &revision}
 	err = c.db.query(ctx, into, func() error {
 		if p.Partition >= 0 {
@@ -188,7 +188,7 @@ func (c *checkpointer) rememberOffset(p PartitionPosition) {
 
 func (c *checkpointer) positionArgs(p PartitionPosition) []any {
 	deletes := sql.NullInt64{Int64: p.Deletes, Valid: p.Deletes >= 0}
-	return []any{p.Topic, p.TopicID, p.Next, p.LSN.String(), string(p.Phase), storedTime(p.SeenAt), deletes, p.Next,
+	return []any{p.Topic, p.TopicID, p.Next, p.LSN.String(), string(p.Phase), timeText(p.SeenAt), deletes, p.Next,
 		c.books.pipeline, p.Table.Schema, p.Table.Name, p.Partition}
 }
 
@@ -198,7 +198,7 @@ func (c *checkpointer) storeCut(ctx context.Context, cut *AppliedCut) error {
 		_, err := c.db.exec(ctx, "UPDATE "+c.books.own(checkpointTable)+` SET cut_consistent = ?, cut_topic_id = ?, cut_next_offset = ?,
 			epoch = ?, cut_number = ?, lsn = ?, source_time = ?, published_at = ? WHERE pipeline = ?`,
 			cut.Consistent && !c.shared, cut.TopicID, cut.NextOffset, cut.Epoch, cut.Number, cut.LSN.String(),
-			storedTime(cut.SourceTime), storedTime(cut.PublishedAt), c.books.pipeline)
+			timeText(cut.SourceTime), timeText(cut.PublishedAt), c.books.pipeline)
 		if err != nil {
 			return err
 		}

@@ -74,7 +74,7 @@ func (a *applier) commit(ctx context.Context, cut *AppliedCut, advances []Advanc
 		if t.pending.parked > 0 {
 			a.db.logger.Warn("parked rows that the destination refuses; `lsnflow parked` lists them", "table", t.source.Name.String(), "rows", t.pending.parked)
 		}
-		t.listed = false
+		t.inCommit = false
 		t.wholeCommits = cut != nil && cut.Consistent
 	}
 	if err := a.db.flushGroups(ctx, a.staged, (*Table).clear); err != nil {
@@ -174,7 +174,7 @@ func (t *Table) reduce() {
 		return
 	}
 	for _, c := range t.columns {
-		if p.doubtful[c.staged] {
+		if p.nonASCII[c.staged] {
 			reason := "the value of column " + Quote(c.name) + " does not fit its code page and length"
 			t.db.enqueue(queued{Statement: Statement{Text: t.refuseLossy(c), Args: []any{reason}}, step: step, then: func(refused int64) error {
 				p.refused = p.refused || refused > 0

@@ -100,7 +100,7 @@ func (d *definer) ensureSchemas(ctx context.Context, mappings []*mapping) error 
 	return nil
 }
 
-// creation returns the statement that creates a table. Every column outside the key may be NULL, which is what a value
+// creation returns the statements that create a table. Every column outside the key may be NULL, which is what a value
 // that CDC never recorded becomes.
 func (d *definer) creation(m *mapping) ([]string, error) {
 	d.namer.tellTableName(m)

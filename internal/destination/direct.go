@@ -73,7 +73,7 @@ func (t *Table) lowestKey(changes []*Change) int64 {
 // takesLoads reports whether a load would do all that an insert would, and be refused for a key that is there or staged.
 func (t *Table) takesLoads() bool {
 	knowsOwn := t.own == nil || t.layout.Mode == rules.History && !t.layout.Metadata && t.hasHighestKey()
-	return knowsOwn && t.existing.TakesLoads && !t.existing.State.Intercepts && t.keyed() && !t.Held && !t.listed &&
+	return knowsOwn && t.existing.TakesLoads && !t.existing.State.Intercepts && t.keyed() && !t.Held && !t.inCommit &&
 		!slices.ContainsFunc(t.key, Column.folds) &&
 		!slices.ContainsFunc(t.columns, func(c Column) bool { return c.Storage.Cast != "" || c.Storage.Lossy != "" })
 }

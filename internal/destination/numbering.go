@@ -11,7 +11,7 @@ import (
 	"github.com/lsnflow/lsnflow/schema"
 )
 
-// Topic is what a table that keeps its past must know of their topic. Each list has an offset for each partition.
+// Topic is what a table that keeps its past must know of its topic. Each list has an offset for each partition.
 type Topic struct {
 	ID string
 	// EveryRow is where the latest load began, at LoadStarted. That is zero if there was none.

@@ -35,7 +35,7 @@ func (d *Destination) EachParked(ctx context.Context, handle func(ParkedRow) err
 	}
 	var row ParkedRow
 	var key []byte
-	err := d.db.query(ctx, []any{&row.Table.Schema, &row.Table.Name, &key, &row.Reason, storedText{&row.ParkedAt}}, func() (err error) {
+	err := d.db.query(ctx, []any{&row.Table.Schema, &row.Table.Name, &key, &row.Reason, parsedText{&row.ParkedAt}}, func() (err error) {
 		if row.Key, err = decodeKey(key); err != nil {
 			return err
 		}
@@ -216,7 +216,7 @@ func (t *Table) parkRefused(ctx context.Context) (int, error) {
 	for _, r := range refused {
 		key := t.encodeKey(r.key)
 		_, err := t.db.exec(ctx, "INSERT INTO "+t.books.own(parkedTable)+" (pipeline, source_schema, source_table, row_key, key_hash, reason, parked_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-			t.books.tableArgs(t.source.Name, key, digest(key), r.reason, storedTime(time.Now()))...)
+			t.books.tableArgs(t.source.Name, key, digest(key), r.reason, timeText(time.Now()))...)
 		if err != nil {
 			return 0, err
 		}

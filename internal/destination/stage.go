@@ -74,8 +74,8 @@ type pending struct {
 	lowest int64
 	// missing holds the staged names of the columns that had an unavailable value.
 	missing map[string]bool
-	// doubtful holds the staged names of the columns that had text which only the database can check.
-	doubtful map[string]bool
+	// nonASCII holds the staged names of the columns that had text which only the database can check.
+	nonASCII map[string]bool
 	// unstorable holds the keys that not even the staging table can hold. Each has the reason why its last write is
 	// refused, or none if its last change is a delete.
 	unstorable map[string]rejection
@@ -259,7 +259,7 @@ func (t *Table) fill(row schema.Row, change *Change) {
 			v = c.stored(v)
 		}
 		if c.Storage.Lossy != "" && !change.Delete && !IsASCII(v.Text()) {
-			p.doubtful = with(p.doubtful, c.staged)
+			p.nonASCII = with(p.nonASCII, c.staged)
 		}
 		row[i] = v
 		p.bytes += stagedValueBytes + len(v.Text())

@@ -33,8 +33,8 @@ func (c *connection) newStaging(columns []Column) Staging {
 
 // startStaging lists the table for the next commit, and queues the creation of its staging table on first use.
 func (t *Table) startStaging() {
-	if !t.listed {
-		t.listed = true
+	if !t.inCommit {
+		t.inCommit = true
 		t.applier.staged = append(t.applier.staged, t)
 	}
 	if t.staging.Name != "" {

@@ -105,7 +105,7 @@ func (t *Table) deleteUnlisted(ctx context.Context) (int64, error) {
 		return 0, nil // no row stands for one of the source's
 	}
 	var lsn schema.LSN
-	err := t.db.queryRow(ctx, []any{storedText{&lsn}}, "SELECT MAX(lsn) FROM "+t.books.own(offsetsTable)+" WHERE "+ofTable, t.books.tableArgs(t.source.Name)...)
+	err := t.db.queryRow(ctx, []any{parsedText{&lsn}}, "SELECT MAX(lsn) FROM "+t.books.own(offsetsTable)+" WHERE "+ofTable, t.books.tableArgs(t.source.Name)...)
 	if err != nil {
 		return 0, err
 	}

@@ -55,8 +55,8 @@ type Table struct {
 	pause        directPause
 	// wholeCommits is set if the table is known to have no part of a source commit without the rest.
 	wholeCommits bool
-	// listed is set while the table is in applier.staged.
-	listed bool
+	// inCommit is set while the table is in applier.staged.
+	inCommit bool
 }
 
 // bindTable pairs the source's columns with the destination's, and refuses what could not be written exactly.
@@ -200,7 +200,7 @@ func (t *Table) sortUniques() error {
 		}
 		switch {
 		case slices.ContainsFunc(t.key, func(c Column) bool { return !slices.Contains(unique.Columns, c.name) }):
-			if !t.isOwn(unique) {
+			if !t.coversOnlyExtras(unique) {
 				t.uniques = append(t.uniques, unique)
 			}
 		case unique.Plain && ordinal != "" && len(unique.Columns) == len(t.key):
@@ -219,8 +219,8 @@ func (t *Table) sortUniques() error {
 
 func (t *Table) keyed() bool { return t.index != nil }
 
-// isOwn reports whether a rule covers only columns that the destination fills, such as a surrogate key.
-func (t *Table) isOwn(unique Unique) bool {
+// coversOnlyExtras reports whether a rule covers only columns that the destination fills, such as a surrogate key.
+func (t *Table) coversOnlyExtras(unique Unique) bool {
 	return unique.Plain && !slices.ContainsFunc(unique.Columns, func(name string) bool {
 		return !slices.ContainsFunc(t.extras, func(extra ExistingColumn) bool { return extra.Name == name })
 	})

@@ -105,15 +105,6 @@ func (f *follower) setPhase(p *partition, phase destination.Phase) {
 	}
 }
 
-// report shows lag tools the offsets of the last commit, unless that has failed.
-func (f *follower) report(ctx context.Context) error {
-	if err := f.stager.writer.wait(); err != nil {
-		return err
-	}
-	f.election.Report(ctx, f.storedOffsets(func(*partition) bool { return true }))
-	return nil
-}
-
 func setOf(names []schema.TableName) map[schema.TableName]bool {
 	set := make(map[schema.TableName]bool, len(names))
 	for _, name := range names {

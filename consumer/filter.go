@@ -64,3 +64,24 @@ func (c *consumer) mayStandBy(ctx context.Context) error {
 	}
 	return c.checkExclusions(state)
 }
+
+func (s *session) checkPatterns() error {
+	for _, pattern := range s.worker.rules.Filter.Include {
+		if !slices.ContainsFunc(s.state.Tables, func(t *control.Table) bool { return pattern.Table(t.Name) }) {
+			s.config.Logger.Warn("LSNFLOW_TABLES names a table that the pipeline does not publish yet", "pattern", pattern.String())
+		}
+	}
+	if err := s.worker.checkExclusions(s.state); err != nil {
+		return err
+	}
+	if len(s.tables) == 0 {
+		s.config.Logger.Warn("there is no table to apply, so the destination is not marked consistent; " +
+			"compare LSNFLOW_TABLES and LSNFLOW_EXCLUDE_TABLES with the tables that `lsnflow status` lists")
+	}
+	for _, pattern := range slices.Concat(s.worker.rebuild, s.worker.convert) {
+		if !slices.ContainsFunc(s.tables, func(t *table) bool { return pattern.Table(t.Name) }) {
+			return fault.Settings("%s %s matches no table that this consumer applies", pattern.Place(), pattern).Fix("`lsnflow status` lists them")
+		}
+	}
+	return nil
+}

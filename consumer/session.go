@@ -3,11 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/destination"
@@ -42,48 +38,6 @@ type session struct {
 	meter *meter
 
 	lastReport, lastAudit time.Time
-}
-
-// table is a table that the session applies.
-type table struct {
-	*control.Table
-	topic      *topic
-	dest       *destination.Table
-	partitions []*partition
-	// tombstonesKept is how long the topic is sure to hold a delete, or zero for as long as it holds anything.
-	tombstonesKept time.Duration
-	// sweepDue is true from a resync until the rows that its load lacks are deleted.
-	sweepDue bool
-
-	changes     []destination.Change
-	projections map[*schema.Table]projection
-	// lostValues is true once an older event has had a value that the current column cannot hold.
-	lostValues bool
-}
-
-// partition is one partition of a table. Its position is that after the last staged event.
-type partition struct {
-	destination.PartitionPosition
-	// stored is the offset in the last commit that was started, which the next one compares and sets.
-	stored int64
-	// showsPolled is true in key consistency if the stored phase is polled. Phase is then behind, as it follows no cuts.
-	showsPolled bool
-	// moved is true while the partition is in stager.moved.
-	moved bool
-	// missedDeletes counts the tombstones that were published, and that compaction removed before they were read.
-	missedDeletes int64
-	// expected is the offset that comes next if nothing is left out. counted is true once the cuts' counts show that instead.
-	expected int64
-	counted  bool
-}
-
-// follows reports whether the table stands exactly at the destination's cut.
-func (t *table) follows() bool {
-	return !slices.ContainsFunc(t.partitions, func(p *partition) bool { return !p.Phase.FollowsCuts() })
-}
-
-func (t *table) hasUnread() bool {
-	return slices.ContainsFunc(t.partitions, func(p *partition) bool { return p.Next < t.End[p.Partition] })
 }
 
 // open claims the destination, and only then reads the state, which is therefore no older than the checkpoint.
@@ -227,67 +181,4 @@ func (s *session) withSeenAt(position destination.PartitionPosition) destination
 		position.SeenAt = at
 	}
 	return position
-}
-
-// matches reports whether the table has positions, and has them in that very topic.
-func (t *table) matches(topic kafka.Topic) bool {
-	return len(t.partitions) == int(topic.Partitions) && t.partitions[0].Topic == topic.Name && t.partitions[0].TopicID == topic.ID
-}
-
-func (s *session) checkPatterns() error {
-	for _, pattern := range s.worker.rules.Filter.Include {
-		if !slices.ContainsFunc(s.state.Tables, func(t *control.Table) bool { return pattern.Table(t.Name) }) {
-			s.config.Logger.Warn("LSNFLOW_TABLES names a table that the pipeline does not publish yet", "pattern", pattern.String())
-		}
-	}
-	if err := s.worker.checkExclusions(s.state); err != nil {
-		return err
-	}
-	if len(s.tables) == 0 {
-		s.config.Logger.Warn("there is no table to apply, so the destination is not marked consistent; " +
-			"compare LSNFLOW_TABLES and LSNFLOW_EXCLUDE_TABLES with the tables that `lsnflow status` lists")
-	}
-	for _, pattern := range slices.Concat(s.worker.rebuild, s.worker.convert) {
-		if !slices.ContainsFunc(s.tables, func(t *table) bool { return pattern.Table(t.Name) }) {
-			return fault.Settings("%s %s matches no table that this consumer applies", pattern.Place(), pattern).Fix("`lsnflow status` lists them")
-		}
-	}
-	return nil
-}
-
-// rebuildError names the tables that only a rebuild can make right.
-func rebuildError(cause string, tables ...*table) error {
-	if len(tables) == 0 {
-		return nil
-	}
-	const most = 20
-	names := make([]string, len(tables))
-	for i, t := range tables {
-		names[i] = t.Name.String()
-	}
-	patterns := names
-	if len(names) > most {
-		patterns = []string{"'*.*'"}
-	}
-	problem := fault.New(fault.EventsLost, "cannot go on with %s: %s", fault.Some(names, most), cause)
-	problem.Table = tables[0].Name
-	return problem.Fix("run `lsnflow consume --rebuild %s` to fill the destination again from Kafka", strings.Join(patterns, " --rebuild "))
-}
-
-// storedOffsets returns, for lag tools, the offsets that the destination holds for the partitions that mine picks.
-func (s *session) storedOffsets(mine func(*partition) bool) kafka.ByPartition[kgo.EpochOffset] {
-	offsets := kafka.ByPartition[kgo.EpochOffset]{}
-	for _, t := range s.tables {
-		for i, p := range t.partitions {
-			if at := p.stored; mine(p) {
-				// The marker after a cut's last record is no lag.
-				if p.Phase.FollowsCuts() && at > t.Begin[i] {
-					at++
-				}
-				offsets.Set(p.Topic, p.Partition, kgo.EpochOffset{Epoch: -1, Offset: at})
-			}
-		}
-	}
-	s.lastReport = time.Now()
-	return offsets
 }

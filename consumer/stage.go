@@ -3,7 +3,6 @@ package consumer
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -22,8 +21,6 @@ const (
 	changeBytes, valueBytes = 128, 32
 	// A change above largeChangeBytes counts twice, to leave room for the large records and buffers that come with it.
 	largeChangeBytes = 64 << 10
-	// reportInterval is how often the group's offsets are brought up to date, for lag tools.
-	reportInterval = 2 * time.Second
 )
 
 // stager decodes records into changes, and takes them to the destination with the positions that they lead to.

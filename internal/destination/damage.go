@@ -58,21 +58,3 @@ func (d *Destination) findDamage(ctx context.Context, tables []schema.TableName)
 	}
 	return damage, nil
 }
-
-// recordedMappings returns, for those of the tables that a consumer has prepared, the mapping that it recorded.
-func (b *bookkeeping) recordedMappings(ctx context.Context, tables []schema.TableName) ([]*mapping, error) {
-	mappings := make([]*mapping, len(tables))
-	for i, name := range tables {
-		mappings[i] = &mapping{source: &schema.Table{Name: name}}
-	}
-	if err := b.readRecords(ctx, mappings); err != nil {
-		return nil, err
-	}
-	mappings = slices.DeleteFunc(mappings, func(m *mapping) bool { return m.record.Source == nil })
-	for _, m := range mappings {
-		source := *m.record.Source
-		source.Name = m.source.Name
-		m.source, m.name, m.layout = &source, m.record.Name, m.record.Layout
-	}
-	return mappings, nil
-}

@@ -24,8 +24,6 @@ func sameLayout(a, b rules.Layout) bool {
 	return a.Mode == b.Mode && a.Metadata == b.Metadata && slices.Equal(a.Track, b.Track)
 }
 
-func (m *mapping) isRecorded() bool { return m.existing != nil && m.record.Name == m.existing.Name }
-
 // hasOwn reports whether the table has a column of that name which holds none of the source's.
 func (m *mapping) hasOwn(name string) bool {
 	column := m.existing.column(name)

@@ -1,6 +1,8 @@
 package destination
 
 import (
+	"slices"
+
 	"github.com/lsnflow/lsnflow/internal/rules"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -38,6 +40,11 @@ type step struct {
 	setup  []string
 	rows   func(*Table, span) []string
 	finish string
+}
+
+// all returns the statements that take the step for every staged row.
+func (s step) all(t *Table) []string {
+	return slices.Concat(s.setup, s.rows(t, span{}), []string{s.finish})
 }
 
 // landing pairs what a commit has written, s, with the table's rows, t. written and rows are as after FROM.

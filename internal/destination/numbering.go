@@ -31,12 +31,6 @@ type numbering struct {
 	Accepted []int64 `json:"accepted,omitempty"`
 }
 
-// KeepsEvents reports whether the table needs every event, and not just each key's last.
-func (t *Table) KeepsEvents() bool { return t.layout.Mode.KeepsEvents() }
-
-// KeepsPast reports whether the table holds rows that the source no longer has.
-func (t *Table) KeepsPast() bool { return t.layout.Mode.KeepsPast() }
-
 // AcceptsHoles reports whether a rebuild has accepted that the topic may lack events below an offset.
 func (t *Table) AcceptsHoles(partition int32, offset int64) bool {
 	accepted := t.record.Numbering.Accepted

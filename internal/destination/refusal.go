@@ -9,6 +9,20 @@ import (
 	"github.com/lsnflow/lsnflow/internal/fault"
 )
 
+// Refusal is the destination's objection to what a row holds. It names a column or a constraint, never a value.
+type Refusal struct {
+	Reason string
+	// Conflict is set if a foreign key or a unique index is the cause, which changes to other rows may remove.
+	Conflict bool
+}
+
+func (r *Refusal) Error() string { return r.Reason }
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*Refusal](err)
+	return refused
+}
+
 // refusedRow is a staged row that the destination would not take.
 type refusedRow struct {
 	seq    int64
@@ -36,11 +50,6 @@ func (a *applier) commitError(cause error) error {
 		}
 	}
 	return err
-}
-
-// all returns the statements that take the step for every staged row.
-func (s step) all(t *Table) []string {
-	return slices.Concat(s.setup, s.rows(t, span{}), []string{s.finish})
 }
 
 // deleteWithCare and writeWithCare apply the staged rows that the destination takes, and mark the others as refused.

@@ -89,3 +89,22 @@ func (d *definer) renameColumns(ctx context.Context, m *mapping) error {
 	}
 	return nil
 }
+
+// rename is a column that the naming settings have moved.
+type rename struct{ from, to string }
+
+func (n namer) renamedColumns(m *mapping) (renames []rename) {
+	for _, column := range m.source.Columns {
+		if _, written := sourceColumn(m.record.Source, column.Name); !written {
+			continue
+		}
+		wanted := n.column(m.source.Name, column.Name)
+		if old := m.existing.column(n.recordedName(m.record, column.Name)); old != nil && old != m.existing.column(wanted) {
+			renames = append(renames, rename{old.Name, wanted})
+			if companion := m.existing.column(m.record.Treatments.of(column.Name).Companion); companion != nil {
+				renames = append(renames, rename{companion.Name, n.suffixed(wanted, companionSuffix)})
+			}
+		}
+	}
+	return renames
+}

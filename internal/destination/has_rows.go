@@ -1,8 +1,6 @@
 package destination
 
-import (
-	"slices"
-)
+import "slices"
 
 // A record's has_rows says that lsnflow has left rows in the table, so a table that is then found empty was emptied by others.
 

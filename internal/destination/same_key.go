@@ -1,8 +1,6 @@
 package destination
 
-import (
-	"strings"
-)
+import "strings"
 
 // These are the conditions that two rows have one key. Where a table takes different values as equal, a key is the same
 // either as the table compares it, or exactly.
@@ -55,7 +53,7 @@ func (t *Table) sameStoredKey(left, right string) string {
 	})
 }
 
-// unfolded is identical for two values that the table already takes as equal. It is empty unless the column folds.
+// unfolded returns the pairs that still tell apart two values which the table takes as equal. Only a column that folds has any.
 func (c Column) unfolded(left, right string) [][2]string {
 	if !c.folds() {
 		return nil

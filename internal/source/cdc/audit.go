@@ -41,7 +41,10 @@ func (c *capture) Audit(ctx context.Context) error {
 	if err := c.auditCatalog(ctx); err != nil {
 		return err
 	}
-	c.still.audits++
+	// A table's partitions are not compared during its recount, so such an audit may have missed a change.
+	if !slices.ContainsFunc(c.streams, func(s *stream) bool { return s.recount != nil }) {
+		c.still.audits++
+	}
 	return nil
 }
 

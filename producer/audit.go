@@ -12,7 +12,7 @@ import (
 	"github.com/lsnflow/lsnflow/internal/source"
 )
 
-// auditInterval is how often an idle producer checks what only a change would otherwise show.
+// auditInterval is how often a session checks what no change would show.
 const auditInterval = 10 * time.Second
 
 // audit ends the session if the source, the registry or a topic is no longer as it was at the start.

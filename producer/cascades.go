@@ -117,10 +117,6 @@ func (c *cascades) due(now time.Time) (due []*child) {
 	return due
 }
 
-func (t *child) isBeingLoaded() bool {
-	return t.record.Phase == control.Loading || t.record.Phase == control.Sweeping
-}
-
 // settle ends the wait of each table that has nothing left to search for, and that no other's search can give more.
 func (c *cascades) settle(ctx context.Context) (err error) {
 	var open []source.Cascade

@@ -234,7 +234,7 @@ func (c *checker) publishAgain(ctx context.Context, t *table, keys []schema.Row)
 			return err
 		}
 		c.out.readAhead(t)
-		if err := c.out.publishRead(ctx, t, read, at); err != nil {
+		if err := c.out.publishRead(ctx, t, read, at, t.reads); err != nil {
 			return err
 		}
 		keys = rest

@@ -177,7 +177,7 @@ func (j chunkJob) run(ctx context.Context, from *source.Source) (tableRead, erro
 	if ctx.Err() != nil || j.start.at == nil {
 		return tableRead{}, context.Canceled // the chunk before it has the loader drop this one
 	}
-	read := tableRead{net: j.compared, compared: j.compared, isChunk: true, queued: time.Since(began)}
+	read := tableRead{net: j.compared, compared: j.compared, queued: time.Since(began)}
 	chunk, leadsOn, err := j.read(ctx, from.Database, *j.start.at)
 	read.rows, read.keys, read.bytes = chunk.Rows, len(chunk.Rows), chunk.Bytes
 	read.advance = func() { j.pass(chunk, leadsOn) }

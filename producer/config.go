@@ -49,7 +49,7 @@ type Config struct {
 	ParkOversize bool
 
 	// PollInterval is the time between polls of an idle source. The default is 100 ms. After a minute with nothing to
-	// publish it is at least a second, unless a table is polled.
+	// publish it is at least two seconds, unless a table is polled.
 	PollInterval time.Duration
 	// LoadChunkRows bounds one read of a load. The default is 10,000.
 	LoadChunkRows int
@@ -66,31 +66,4 @@ type Config struct {
 	Once bool
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
-}
-
-// Summary counts what a Run published.
-type Summary struct {
-	// Loaded counts the rows read from the tables themselves.
-	Loaded  int64 `json:"loaded"`
-	Creates int64 `json:"creates"`
-	Updates int64 `json:"updates"`
-	Deletes int64 `json:"deletes"`
-	// Cut and LSN are those of the last commit.
-	Cut int64      `json:"cut"`
-	LSN schema.LSN `json:"lsn"`
-}
-
-func (s *Summary) events() int64 { return s.Loaded + s.Creates + s.Updates + s.Deletes }
-
-func (s *Summary) count(op schema.Op) {
-	switch op {
-	case schema.OpRead:
-		s.Loaded++
-	case schema.OpCreate:
-		s.Creates++
-	case schema.OpUpdate:
-		s.Updates++
-	case schema.OpDelete:
-		s.Deletes++
-	}
 }

@@ -195,24 +195,30 @@ func (l *loader) publishEnded(ctx context.Context) error {
 		if r.took > slowRead && !t.source.Keyless() {
 			l.backOff(r, asked)
 		}
-		publish := l.out.publishNet
-		if !r.read.net {
-			publish = l.out.publishRead
-			l.out.save(t)
-		}
-		l.out.overtaken += int64(r.dropOvertaken())
-		if r.read.isPublished != nil {
-			r.read.rows = slices.DeleteFunc(r.read.rows, r.read.isPublished)
-		}
-		before := l.out.pending
-		if err := publish(ctx, t, r.read, r.began); err != nil {
+		if err := l.publishResult(ctx, r); err != nil {
 			return err
-		}
-		if r.read.compared {
-			t.polls.noteFound(before, l.out.pending)
 		}
 	}
 	return nil
+}
+
+// publishResult publishes the part of a read that is still news to the topic.
+func (l *loader) publishResult(ctx context.Context, r *pendingRead) error {
+	t := r.table
+	l.out.overtaken += int64(r.dropOvertaken())
+	if r.read.isPublished != nil {
+		r.read.rows = slices.DeleteFunc(r.read.rows, r.read.isPublished)
+	}
+	if !r.read.net {
+		l.out.save(t)
+		return l.out.publishRead(ctx, t, r.read, r.began, r.rivals())
+	}
+	before := l.out.pending
+	err := l.out.publishNet(ctx, t, r.read, r.began)
+	if r.read.compared {
+		t.polls.noteFound(before, l.out.pending)
+	}
+	return err
 }
 
 // postponeIfBlocked puts a table's reads off if the application has it locked, so that the stream goes on.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lsnflow/lsnflow/internal/control"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -93,7 +92,7 @@ func (p *publisher) publishPresence(ctx context.Context, t *table, row schema.Ro
 	}
 	var existed bool
 	if hashes, hasher := t.polls.hashes, t.polls.hasher; hashes == nil {
-		existed = !inserted[control.NewKey(t.source.Table, t.source.KeyOf(row)).Identity()]
+		existed = !inserted[t.keyOf(row).Identity()]
 	} else {
 		var published rowHash
 		published, existed = hashes.see(hasher.key(row))

@@ -2,7 +2,6 @@ package producer
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/lsnflow/lsnflow/internal/control"
@@ -14,8 +13,6 @@ import (
 )
 
 const (
-	// pruneInterval spaces the prunings of a trigger's log.
-	pruneInterval = 10 * time.Minute
 	// holdPatience is how long the end of a load, or of a run, waits for an open transaction that keeps a table's polls back.
 	// Meanwhile they are at least heldInterval apart.
 	holdPatience, heldInterval = 5 * time.Second, 100 * time.Millisecond
@@ -140,7 +137,7 @@ func readPage(ctx context.Context, from *source.Source, table *source.Table, at 
 	for _, named := range poll.Keys {
 		page.keys = append(page.keys, named.Key)
 		if named.Inserted {
-			page.inserted[control.NewKey(table.Table, named.Key).Identity()] = true
+			page.inserted[identityOf(table, named.Key)] = true
 		}
 	}
 	if !table.HasUniqueKey() {
@@ -151,13 +148,6 @@ func readPage(ctx context.Context, from *source.Source, table *source.Table, at 
 		err = from.Database.CheckKeys(ctx, table, keys)
 	}
 	return tableRead{rows: poll.Rows, keys: len(poll.Rows), bytes: poll.Bytes}, page, err
-}
-
-// lookUpPolled is lookUp for keys that may have changed their spelling. Where a lookup of a finds A, a is absent, and A is
-// left to look up.
-func lookUpPolled(ctx context.Context, db source.Database, table *source.Table, keys []schema.Row) (tableRead, []schema.Row, error) {
-	read, rest, err := lookUp(ctx, db, table, keys)
-	return read, append(rest, read.respelt...), err
 }
 
 // passPage moves the watermark only once all of a page's keys have been looked up.
@@ -204,30 +194,4 @@ func (l *loader) saveSeldom(t *table) {
 	if l.worker.config.Once || time.Since(t.polls.savedAt) >= source.IdleSaveInterval {
 		l.out.save(t)
 	}
-}
-
-func (t *table) pruneIsDue(now time.Time) bool {
-	return t.record.Method() == rules.Trigger && t.polls.polled && isDue(t.polls.prunedAt, pruneInterval, now)
-}
-
-// beginPrune goes by the committed watermark. A login that may not prune loses nothing, so that is only advice.
-func (l *loader) beginPrune(ctx context.Context, t *table) {
-	committed := t.committedWatermark
-	l.begin(ctx, t, func(ctx context.Context, reader *source.Source) (tableRead, error) {
-		more, err := reader.Poller.Prune(ctx, t.source, committed)
-		problem, _ := errors.AsType[*fault.Problem](err)
-		refused := problem != nil && problem.Code == fault.SourceRights
-		if refused {
-			more, err = false, nil
-		}
-		return tableRead{net: true, advance: func() {
-			if refused {
-				l.worker.warnOnce(fault.New(fault.Advice, "the source login may not prune the log of the trigger on %s, which keeps growing", t.record.Name).
-					Fix("run `lsnflow enable %s --user LOGIN`", t.source.Origin.Name))
-			}
-			if !more {
-				t.polls.prunedAt = time.Now()
-			}
-		}}, err
-	})
 }

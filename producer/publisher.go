@@ -2,7 +2,6 @@ package producer
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -13,9 +12,6 @@ import (
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
-
-// mostParked bounds a table's state record.
-const mostParked = 1000
 
 // publisher writes events to Kafka, and commits them together with the state and the cut that describe them.
 type publisher struct {
@@ -136,9 +132,8 @@ func (p *publisher) send(ctx context.Context, t *table, event *schema.Event) err
 	return p.tx.produce(ctx, tombstone, t.acknowledged)
 }
 
-// publishRead publishes what was read from a table itself, as of the stream's present place.
-func (p *publisher) publishRead(ctx context.Context, t *table, read tableRead, at time.Time) error {
-	overtaken := slices.DeleteFunc(slices.Clone(t.reads), func(other *pendingRead) bool { return read.isChunk && other.isChunk })
+// publishRead publishes what was read from a table itself, as of the stream's present place and ahead of some other reads.
+func (p *publisher) publishRead(ctx context.Context, t *table, read tableRead, at time.Time, overtaken []*pendingRead) error {
 	for _, key := range read.absent {
 		event := schema.Event{Op: schema.OpDelete, Before: t.source.RowOf(key), CommitLSN: p.checkpoint.LSN, SourceTime: at}
 		if err := p.publish(ctx, t, &event, overtaken); err != nil {
@@ -154,27 +149,6 @@ func (p *publisher) publishRead(ctx context.Context, t *table, read tableRead, a
 			return err
 		}
 	}
-	return nil
-}
-
-func (p *publisher) park(t *table, event *schema.Event, size int) error {
-	record, key := t.record, t.keyOf(event.Row())
-	t.unpark(key)
-	mayPark := p.worker.config.ParkOversize && !t.source.Keyless()
-	if !mayPark || len(record.Parked) >= mostParked {
-		remedy := "set LSNFLOW_ON_OVERSIZE=park"
-		if t.source.Keyless() {
-			remedy = "give the table a key, without which no row can be parked"
-		} else if mayPark {
-			remedy = fmt.Sprintf("clear some of the table's %d parked rows with `lsnflow parked --retry`", len(record.Parked))
-		}
-		return fault.New(fault.Oversize, "the event for row %s of %s takes at least %d bytes, and the limit is %d",
-			t.describe(event), record.Name, size, t.source.RowLimit).
-			Fix("raise LSNFLOW_MAX_EVENT_BYTES and max.message.bytes of topic %s, list the large column in LSNFLOW_EXCLUDE_COLUMNS, or %s",
-				record.Topic.Name, remedy)
-	}
-	record.Parked = append(record.Parked, key)
-	p.worker.log.Warn("parked a row that is too large to publish", "table", record.Name, "key", t.describe(event), "bytes", size)
 	return nil
 }
 

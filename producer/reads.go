@@ -29,8 +29,8 @@ type tableRead struct {
 	// the keys that are known to be new.
 	net      bool
 	inserted map[string]bool
-	// compared is true for a piece of a comparison, and isChunk as for its pendingRead.
-	compared, isChunk bool
+	// compared is true for a piece of a comparison.
+	compared bool
 	// isPublished, if it is set, reports whether the topic has a row as it is. It runs in the session's goroutine.
 	isPublished func(schema.Row) bool
 	// keys and bytes are what the read counts for in a turn's share.
@@ -95,6 +95,11 @@ func (r *pendingRead) hasEnded() bool {
 	default:
 		return false
 	}
+}
+
+// rivals returns the table's other reads that may have one of this read's keys. The read must be finished.
+func (r *pendingRead) rivals() []*pendingRead {
+	return slices.DeleteFunc(slices.Clone(r.table.reads), func(other *pendingRead) bool { return r.isChunk && other.isChunk })
 }
 
 // overtake notes an event of the table that is published ahead of the read. A polled table's events come from earlier reads.

@@ -2,13 +2,11 @@ package producer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -107,16 +105,16 @@ func (r *recaller) layoutOf(ctx context.Context, value []byte) (*recalledLayout,
 	id, _ := schema.SchemaID(value) // zero without a frame
 	layout, known := r.layouts[id]
 	record := r.table.record
-	if known || !record.Pins(id) {
+	if known {
 		return layout, nil
 	}
-	decoder, err := record.DecoderFor(ctx, r.worker.cluster.Registry, id)
-	if errors.Is(err, kafka.ErrNoSchema) {
-		r.layouts[id] = nil
-		return nil, nil
-	}
+	decoder, err := r.worker.pinnedDecoder(ctx, record, id)
 	if err != nil {
 		return nil, err
+	}
+	if decoder == nil {
+		r.layouts[id] = nil
+		return nil, nil
 	}
 	was, is := decoder.Table().Columns, r.table.layout.Table.Columns
 	layout = &recalledLayout{decoder: decoder, current: id == record.ValueSchemaID, was: make(schema.Row, len(was)), is: make(schema.Row, len(is))}

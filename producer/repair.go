@@ -60,37 +60,3 @@ func (l *loader) parseKeys(t *table, texts []control.Key) []schema.Row {
 	}
 	return keys
 }
-
-// lookUp reads the rows that pass the filter and whose keys come back byte for byte, and takes the other keys as absent.
-// Each key counts once. It stops at a chunk's worth of rows, and then returns the keys that are left in place of any absent ones.
-func lookUp(ctx context.Context, db source.Database, table *source.Table, keys []schema.Row) (read tableRead, rest []schema.Row, err error) {
-	identity := func(key schema.Row) string { return control.NewKey(table.Table, key).Identity() }
-	wanted := make(map[string]bool, len(keys))
-	keys = slices.DeleteFunc(slices.Clone(keys), func(key schema.Row) bool {
-		id := identity(key)
-		repeated := wanted[id]
-		wanted[id] = true
-		return repeated
-	})
-	err = db.Lookup(ctx, table, keys, func(row schema.Row) error {
-		key := table.KeyOf(row)
-		id := identity(key)
-		if missing, asked := wanted[id]; !asked {
-			read.respelt = append(read.respelt, key)
-		} else if missing && table.View.Admits(row) {
-			wanted[id] = false
-			read.rows = append(read.rows, row)
-			read.bytes += source.RowBytes(row)
-		}
-		if read.bytes >= source.ChunkBytes {
-			return source.ErrEnough
-		}
-		return nil
-	})
-	rest = slices.DeleteFunc(keys, func(key schema.Row) bool { return !wanted[identity(key)] })
-	if read.bytes < source.ChunkBytes {
-		read.absent, rest = rest, nil
-	}
-	read.keys = len(read.rows) + len(read.absent)
-	return read, rest, err
-}

@@ -103,3 +103,15 @@ func (w *worker) pinKeySchema(ctx context.Context, t *reconcile.Table) (err erro
 	}
 	return fmt.Errorf("%w (%w)", t.ChangedKey(), err)
 }
+
+// pinnedDecoder returns nil for a schema id that is not one of the table's, or that the registry has lost.
+func (w *worker) pinnedDecoder(ctx context.Context, record *control.Table, id int) (*schema.Decoder, error) {
+	if !record.Pins(id) {
+		return nil, nil
+	}
+	decoder, err := record.DecoderFor(ctx, w.cluster.Registry, id)
+	if errors.Is(err, kafka.ErrNoSchema) {
+		return nil, nil
+	}
+	return decoder, err
+}

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lsnflow/lsnflow/internal/control"
-	"github.com/lsnflow/lsnflow/internal/kafka"
 	"github.com/lsnflow/lsnflow/internal/source"
 	"github.com/lsnflow/lsnflow/schema"
 )
@@ -170,16 +169,16 @@ func (l *searchLayout) decode(value []byte) (schema.Op, schema.LSN, error) {
 
 func (s *searchStep) layoutOf(ctx context.Context, id int) (*searchLayout, error) {
 	layout, known := s.layouts[id]
-	if known || !s.record.Pins(id) {
+	if known {
 		return layout, nil
 	}
-	decoder, err := s.record.DecoderFor(ctx, s.worker.cluster.Registry, id)
-	if errors.Is(err, kafka.ErrNoSchema) {
-		s.layouts[id] = nil
-		return nil, nil
-	}
+	decoder, err := s.worker.pinnedDecoder(ctx, s.record, id)
 	if err != nil {
 		return nil, err
+	}
+	if decoder == nil {
+		s.layouts[id] = nil
+		return nil, nil
 	}
 	table := decoder.Table()
 	layout = &searchLayout{decoder, make(schema.Row, len(table.Columns)), map[source.Cascade]keyColumns{}, map[source.Cascade]keyColumns{}}
@@ -198,21 +197,20 @@ func (s *searchStep) lookUp(ctx context.Context, db source.Database) (tableRead,
 	if len(s.unread) == 0 {
 		return tableRead{}, nil
 	}
-	identity := func(key schema.Row) string { return control.NewKey(s.table.Table, key).Identity() }
 	batch := s.unread[:min(len(s.unread), recheckKeys)]
 	keys, byIdentity := make([]schema.Row, len(batch)), map[string]suspect{}
 	for i, suspect := range batch {
-		keys[i], byIdentity[identity(suspect.key)] = suspect.key, suspect
+		keys[i], byIdentity[identityOf(s.table, suspect.key)] = suspect.key, suspect
 	}
 	read, rest, err := lookUp(ctx, db, s.table, keys)
 	s.unread = slices.Clip(s.unread[len(batch):])
 	for _, key := range rest {
-		s.unread = append(s.unread, byIdentity[identity(key)])
+		s.unread = append(s.unread, byIdentity[identityOf(s.table, key)])
 	}
 	read.isPublished = func(row schema.Row) bool {
 		shown := slices.Clone(row)
 		s.table.View.Redact(shown)
-		return slices.Equal(shown, byIdentity[identity(s.table.KeyOf(row))].row)
+		return slices.Equal(shown, byIdentity[identityOf(s.table, s.table.KeyOf(row))].row)
 	}
 	return read, err
 }

@@ -117,14 +117,6 @@ func (s *session) turn(ctx context.Context) (busy bool, err error) {
 	return more || read, err
 }
 
-// catchUpTurn publishes one window of what paused tables have missed. Loads and commands wait for the next session.
-func (s *session) catchUpTurn(ctx context.Context) error {
-	if _, err := s.next(ctx); err != nil {
-		return err
-	}
-	return inOrder(ctx, s.stream, s.checker.check, s.out.commit)
-}
-
 func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
 	for _, step := range steps {
 		if err := step(ctx); err != nil {

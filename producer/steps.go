@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"github.com/lsnflow/lsnflow/internal/control"
 )
 
 // step begins one read of a table, or does at once what needs none.
@@ -23,7 +21,7 @@ func (l *loader) dueSteps(now time.Time) []step {
 		if t.polls != nil {
 			polled = append(polled, t)
 		}
-		if (t.record.Phase == control.Loading || t.record.Phase == control.Sweeping) && t.mayPublish() {
+		if t.isBeingLoaded() && t.mayPublish() {
 			loading = append(loading, t)
 		}
 	}

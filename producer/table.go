@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -55,6 +54,11 @@ func (t *table) awaitsCheck() bool {
 	return t.record.Recheck != nil || t.record.Outdated || t.record.Cascaded || t.stream != nil && t.stream.Held
 }
 
+// isBeingLoaded reports whether the table's load has reads left.
+func (t *table) isBeingLoaded() bool {
+	return t.record.Phase == control.Loading || t.record.Phase == control.Sweeping
+}
+
 func (t *table) mayBeRead(now time.Time) bool {
 	return now.After(t.blockedUntil) && now.After(t.restsUntil)
 }
@@ -66,20 +70,13 @@ func (t *table) keyOf(row schema.Row) control.Key {
 	return control.NewKey(t.source.Table, t.source.KeyOf(row))
 }
 
+// identityOf is equal for two keys of a table only if their bytes are.
+func identityOf(table *source.Table, key schema.Row) string {
+	return control.NewKey(table.Table, key).Identity()
+}
+
 func (t *table) describe(event *schema.Event) string {
 	return t.layout.Table.DescribeKey(t.layout.Table.KeyOf(event.Row()))
-}
-
-func (t *table) unpark(key control.Key) {
-	t.record.Parked = slices.DeleteFunc(t.record.Parked, func(parked control.Key) bool { return slices.Equal(parked, key) })
-}
-
-func (t *table) isParked(row schema.Row) bool {
-	if len(t.record.Parked) == 0 {
-		return false
-	}
-	key := t.keyOf(row)
-	return slices.ContainsFunc(t.record.Parked, func(parked control.Key) bool { return slices.Equal(parked, key) })
 }
 
 // noteCommit takes the record as stored.

@@ -83,3 +83,12 @@ func (k Key) Values(table *schema.Table) (schema.Row, error) {
 	}
 	return key, nil
 }
+
+// Bytes returns about what the key takes, in memory or in a command.
+func (k Key) Bytes() (bytes int) {
+	const partOverhead = 16
+	for _, part := range k {
+		bytes += partOverhead + len(part)
+	}
+	return bytes
+}

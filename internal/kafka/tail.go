@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -197,7 +198,7 @@ func (t *Tail) Ready() (*kgo.Record, error) {
 		}
 		t.fetched = fetches.Records()
 	}
-	return t.pop(1<<63 - 1), nil
+	return t.pop(math.MaxInt64), nil
 }
 
 func (t *Tail) pop(end int64) *kgo.Record {

@@ -43,23 +43,3 @@ func declaredType(name, first, second string) schema.Type {
 	}
 	return schema.NewType(name, size, 0, size)
 }
-
-// withoutComments blanks a statement's comments and strings, and keeps its quoted names.
-func withoutComments(ddl string) string {
-	return commentOrQuoted.ReplaceAllStringFunc(ddl, func(text string) string {
-		if isQuoted(text) {
-			return text
-		}
-		return " "
-	})
-}
-
-func isQuoted(name string) bool { return name[0] == '[' || name[0] == '"' }
-
-func unquote(name string) string {
-	if !isQuoted(name) {
-		return name
-	}
-	closer := name[len(name)-1:]
-	return strings.ReplaceAll(name[1:len(name)-1], closer+closer, closer)
-}

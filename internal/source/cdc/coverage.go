@@ -3,7 +3,6 @@ package cdc
 import (
 	"context"
 	"database/sql"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -81,38 +80,4 @@ func (m *Method) NewColumns(ctx context.Context, table *source.Origin, instance 
 		}
 	}
 	return names, err
-}
-
-var ddlToken = regexp.MustCompile(identifier + `|[(),.]`)
-
-// alteredColumns returns the names that an ALTER TABLE adds or drops. Those of constraints may be among them.
-func alteredColumns(ddl string) (added, dropped []string) {
-	var (
-		names *[]string
-		depth int
-		// atItem is true where the list's next name is due.
-		atItem bool
-	)
-	for _, token := range ddlToken.FindAllString(withoutComments(ddl), -1) {
-		switch word := strings.ToUpper(token); {
-		case word == "(":
-			depth++
-		case word == ")":
-			depth--
-		case depth > 0:
-			continue
-		case word == "ALTER":
-			names = nil
-		case word == "ADD":
-			names, atItem = &added, true
-		case word == "DROP":
-			names, atItem = &dropped, true
-		case word == ",":
-			atItem = true
-		case names != nil && atItem && !slices.Contains([]string{"COLUMN", "IF", "EXISTS"}, word):
-			*names = append(*names, unquote(token))
-			atItem = false
-		}
-	}
-	return added, dropped
 }
